@@ -1,0 +1,1 @@
+"""Small pieces that several packages share. Nothing here knows about events."""

@@ -1,0 +1,5 @@
+"""What belongs to the code that is running now: its user, and work for after its response."""
+
+from pug_async.scope._context import Scope, current_scope
+
+__all__ = ["Scope", "current_scope"]
