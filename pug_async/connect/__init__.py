@@ -1,0 +1,23 @@
+"""The Connect protocol as plain code, and a thin aiohttp transport for it."""
+
+from pug_async.connect._protocol import (
+    STATUS_OF_CODE,
+    compress,
+    decompress,
+    error_from_json,
+    error_to_json,
+    is_passing,
+    parse_message,
+)
+from pug_async.connect._transport import Transport
+
+__all__ = [
+    "STATUS_OF_CODE",
+    "Transport",
+    "compress",
+    "decompress",
+    "error_from_json",
+    "error_to_json",
+    "is_passing",
+    "parse_message",
+]
