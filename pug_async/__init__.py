@@ -1,0 +1,37 @@
+"""The asyncio event pipeline for Pug."""
+
+from pug_async._version import __version__
+from pug_async.client import Client, SyncClient
+from pug_async.encoding import Event, Identify, TypedEvent, event, remove_pii
+from pug_async.errors import (
+    Code,
+    FieldViolation,
+    InvalidItemError,
+    MissingExtraError,
+    PugError,
+    RpcError,
+    SpoolError,
+)
+from pug_async.pipeline import FlushResult, Reason, Stats, Undelivered
+
+__all__ = [
+    "Client",
+    "Code",
+    "Event",
+    "FieldViolation",
+    "FlushResult",
+    "Identify",
+    "InvalidItemError",
+    "MissingExtraError",
+    "PugError",
+    "Reason",
+    "RpcError",
+    "SpoolError",
+    "Stats",
+    "SyncClient",
+    "TypedEvent",
+    "Undelivered",
+    "__version__",
+    "event",
+    "remove_pii",
+]

@@ -1,0 +1,7 @@
+"""``python -m pug_async``."""
+
+import sys
+
+from pug_async.cli import main
+
+sys.exit(main())

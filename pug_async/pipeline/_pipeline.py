@@ -1,0 +1,253 @@
+"""The parts of the path, joined, and their life: starting on use, flushing and closing."""
+
+import asyncio
+import math
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
+
+from pug_async._support.forks import abandon
+from pug_async._support.threads import LoopThread, Worker, finished, log_failure
+from pug_async.pipeline._desk import Desk
+from pug_async.pipeline._home import Home
+from pug_async.pipeline._intake import Intake
+from pug_async.pipeline._lanes import LANES, Lane
+from pug_async.pipeline._ledger import Fate, FlushResult, Stats, Watch
+from pug_async.pipeline._packer import Encoder, Packer
+from pug_async.pipeline._process import process
+from pug_async.pipeline._reports import OnError, Reporter
+from pug_async.pipeline._sender import Senders
+from pug_async.pipeline._settings import Settings
+from pug_async.pipeline._sink import Sink
+
+_PULSE = 1.0
+_GRACE_FOR_REPORTS = 0.5
+_GRACE_FOR_SPOOLING = 2.0
+"""How long past its deadline ``close`` waits for the last calls to reach the disk."""
+
+
+class Pipeline:
+    """Starts on first use, from any thread or loop, and again on any use after ``close``.
+
+    Two threads do the blocking work: the packer encodes, and the clerk reads and erases batches for
+    the senders, so that neither a burst nor a slow ``before_send`` holds up sending.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        make_sink: Callable[[], Sink],
+        make_encoders: Callable[[], Mapping[Lane, Encoder]] = dict,
+        on_error: OnError | None = None,
+        *,
+        pinned_loop: asyncio.AbstractEventLoop | None = None,
+        borrow_loops: bool = True,
+    ) -> None:
+        self._settings = settings
+        self._make_sink = make_sink
+        self._make_encoders = make_encoders
+        self._on_error = on_error
+        self._borrow_loops = borrow_loops
+        self.intakes = {
+            lane: Intake(settings.max_queue_size, self._on_first_call) for lane in LANES.values()
+        }
+        self.own_thread = LoopThread("pug-loop")
+        self._assemble(pinned_loop)
+        process.add(self)
+
+    def _assemble(self, pinned_loop: asyncio.AbstractEventLoop | None) -> None:
+        self._lock = threading.RLock()
+        self._packing, self._clerk = Worker("pug-packer"), Worker("pug-clerk")
+        self._home = Home(
+            lambda loop: Senders(loop, self._desk, self._clerk, self._make_sink),
+            self.own_thread,
+            pinned=pinned_loop,
+            borrow_loops=self._borrow_loops,
+        )
+        self._reporter = Reporter(self._on_error, self._home.run_async)
+        self._desk: Desk = Desk(self._settings, self._reporter, self._home.notify)
+        self._packer = Packer(self.intakes, self._make_encoders(), self._desk, self._reporter)
+        self._reported: Counter[Fate] = Counter()
+        self._timers: dict[str, Future[None] | None] = {}
+        self._closing: list[Future[None]] | None = None
+        """Set from a close until the next use, to the steps that complete that close."""
+        self._running = self._ownerless = False
+
+    @property
+    def stats(self) -> Stats:
+        """The totals so far. Never waits for the spool."""
+        fates = self._desk.ledger.fates.copy()
+        return self._desk.ledger.stats(fates, sum(each.total for each in self.intakes.values()))
+
+    def start(self) -> None:
+        """Begin sending, first of all what earlier processes left."""
+        with self._lock:
+            self._home.ensure()
+            if not self._running:
+                self._running, self._closing = True, None
+                process.note_start()
+                self._packing.submit(self._desk.open).add_done_callback(log_failure)
+                self._schedule_upkeep()
+
+    def pack_now(self) -> None:
+        """Pack in this thread, for a caller that found the intake full and cannot await."""
+        self._packer.drain()
+
+    async def packed(self) -> None:
+        """Wait until the calls made so far have left the intake."""
+        await self._packing.run(self._packer.drain)
+
+    async def flush(self, timeout: float | None = None) -> FlushResult:
+        """Wait for the calls made so far. With no timeout, wait as long as they keep arriving."""
+        if self._closing is not None:
+            return FlushResult(pending=self.stats.pending)
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        patience = self._settings.flush_patience if timeout is None else math.inf
+        reported = self._reported
+        watch = await self._follow(deadline, patience)
+        self._reported = self._reported | watch.fates
+        if reports := self._reporter.unfinished:
+            await finished(reports, min(_GRACE_FOR_REPORTS, deadline - time.monotonic()))
+        return watch.result(since=reported)
+
+    async def confirm(self, timeout: float) -> bool:
+        """Wait for the sink to take the calls made so far, and leave the news for ``flush``."""
+        if self._closing is not None:
+            return not self.stats.pending
+        return not (await self._follow(time.monotonic() + timeout, math.inf)).pending.total()
+
+    async def persist(self) -> bool:
+        """Return true once the calls made so far are on the disk itself, or settled."""
+        await self.packed()
+        return await self._clerk.run(self._desk.sync)
+
+    async def forward(self, lane: Lane, body: bytes) -> FlushResult:
+        """Deliver a finished batch as it is, by the same rules, and wait until it is settled.
+
+        The result is pending only if the pipeline is closed first. Raises protobuf's
+        ``DecodeError`` if the body is not a request of that queue.
+        """
+        self.start()
+        if not (count := len(await self._packing.run(lane.items, body))):
+            return FlushResult()
+        watch = await self._packing.run(self._desk.forward, lane, body, count)
+        await finished(watch.done)
+        return watch.result()
+
+    async def forget(self, ids: Iterable[str]) -> None:
+        """Discard what is queued for these people, and wait out any request that carries some."""
+        self.start()
+        await self.packed()
+        await self._clerk.run(self._desk.erase, list(ids))
+        while not await self._clerk.run(self._desk.is_erased):
+            await asyncio.sleep(0.05)
+            self._home.check_pulse()
+
+    async def close(self, timeout: float | None = None) -> FlushResult:
+        """Flush, and let go of everything. If this is cancelled, the letting go still happens."""
+        try:
+            result = await self.flush(self._settings.close_timeout if timeout is None else timeout)
+        finally:
+            steps = self._begin_closing()
+        deadline = time.monotonic() + _GRACE_FOR_SPOOLING
+        for step in steps:
+            await finished(step, deadline - time.monotonic())
+        return result
+
+    def disown(self) -> None:
+        """Nobody can reach this pipeline any more, so it closes once it has nothing pending."""
+        self._ownerless = True
+
+    async def close_at_exit(self) -> None:
+        """Close, if running."""
+        if self._running:
+            await self.close(None if self._home.can_send else 0)
+        for step in self._closing or ():
+            await finished(step, _GRACE_FOR_SPOOLING)
+
+    def before_fork(self) -> None:
+        """Bring the spool to rest."""
+        self._desk.before_fork()
+
+    def after_fork(self, *, in_child: bool) -> None:
+        """The child starts empty, and leaves all that it inherited alone."""
+        self._desk.after_fork(in_child=in_child)
+        if in_child:
+            if self._running:
+                abandon((vars(self).copy(), [vars(each).copy() for each in self.intakes.values()]))
+            for intake in self.intakes.values():
+                intake.reset()
+            self._assemble(None)
+
+    def _on_first_call(self) -> None:
+        if not process.exiting:
+            with self._lock:
+                self.start()
+                delay = min(self._settings.pack_delay, self._settings.max_wait)
+                self._timers["pack"] = timer = self._packing.schedule(delay, self._packer.drain)
+            if timer:
+                return
+        self._packer.drain()
+        if not self._running:
+            self._desk.close(quietly=True)
+
+    def _schedule_upkeep(self) -> None:
+        self._timers["upkeep"] = self._packing.schedule(
+            self._settings.upkeep_interval, self._upkeep
+        )
+
+    def _upkeep(self) -> None:
+        try:
+            self._desk.upkeep()
+        finally:
+            with self._lock:
+                if self._running and self._ownerless and not self.stats.pending:
+                    self._begin_closing()
+                elif self._running:
+                    if self._desk.has_pending:
+                        self._home.ensure()
+                    self._schedule_upkeep()
+
+    async def _follow(self, deadline: float, patience: float) -> Watch:
+        """Wait for the calls made so far, until the deadline or ``patience`` without progress."""
+        self.start()
+        stats, fates = self.stats, self._desk.ledger.fates.copy()
+        watching = self._packing.submit(self._watch)
+        try:
+            if not await finished(watching, min(deadline - time.monotonic(), patience)):
+                return Watch({}, Counter({LANES["events"]: stats.pending}), fates)
+            watch = watching.result()
+            pending, moved_at = watch.pending.total(), time.monotonic()
+            while (left := min(deadline, moved_at + patience) - time.monotonic()) > 0:
+                if await finished(watch.done, min(left, _PULSE)):
+                    break
+                if self._running:
+                    self._home.check_pulse()
+                if watch.pending.total() < pending:
+                    pending, moved_at = watch.pending.total(), time.monotonic()
+            return watch
+        finally:
+            if not (watching.done() and watching.result().done.done()):
+                self._packing.submit(lambda: self._desk.unwatch(watching.result()))
+
+    def _watch(self) -> Watch:
+        self._packer.drain()
+        return self._desk.watch()
+
+    def _begin_closing(self) -> list[Future[None]]:
+        with self._lock:
+            if self._closing is None:
+                self._running = False
+                for timer in filter(None, self._timers.values()):
+                    timer.cancel()
+                ended = self._home.stop()
+                self._closing = [*filter(None, [ended]), self._packing.submit(self._let_go)]
+                self._packing.retire()
+            return self._closing
+
+    def _let_go(self) -> None:
+        self._packer.drain()
+        self._clerk.submit(self._desk.close).result()
+        self._clerk.retire()
