@@ -92,14 +92,14 @@ class Desk:
         with self._lock:
             self.ledger.fates.update(fates)
 
-    def forward(self, lane: Lane, body: bytes, count: int) -> Watch:
+    def forward(self, lane: Lane, body: bytes, count: int, sealed: bool) -> Watch:
         """Spool a finished batch, and return a watch on it alone."""
         with self._changing():
             self.open()
             span = self._spool.upcoming(lane, count)
             watch = Watch({lane: span}, Counter({lane: count}), Counter(), ends_on_pause=False)
             self.ledger.add(watch)
-            self._spool.append_whole(lane, body, count)
+            self._spool.append_whole(lane, body, count, sealed)
         self._notify()
         return watch
 
@@ -144,6 +144,7 @@ class Desk:
         """Discard what is spooled for these people, in every spool of the project."""
         with self._changing():
             self.open()
+            self._catch_up()
             self._erasures.add(ids)
             self._catch_up()
             self._spool.scrub()

@@ -123,16 +123,17 @@ class Pipeline:
         await self.packed()
         return await self._clerk.run(self._desk.sync)
 
-    async def forward(self, lane: Lane, body: bytes) -> FlushResult:
+    async def forward(self, lane: Lane, body: bytes, *, sealed: bool = True) -> FlushResult:
         """Deliver a finished batch as it is, by the same rules, and wait until it is settled.
 
+        Pass ``sealed=False`` for one that was never attempted, so a probe may be cut from it.
         The result is pending only if the pipeline is closed first. Raises protobuf's
         ``DecodeError`` if the body is not a request of that queue.
         """
         self.start()
         if not (count := len(await self._packing.run(lane.items, body))):
             return FlushResult()
-        watch = await self._packing.run(self._desk.forward, lane, body, count)
+        watch = await self._packing.run(self._desk.forward, lane, body, count, sealed)
         await finished(watch.done)
         return watch.result()
 

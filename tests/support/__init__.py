@@ -13,7 +13,7 @@ def require_program(name, *also_at):
     for candidate in (name, *also_at):
         if path := shutil.which(candidate):
             return path
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
 
 
 def free_port():

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from pug_async._support import sqlite
 from pug_async._support.log import logger
-from pug_async.pipeline._lanes import LANES, Lane
+from pug_async.pipeline._lanes import IDENTIFIES, LANES, Lane
 from pug_async.pipeline._ledger import Fate, Ledger
 from pug_async.pipeline.spool._batch import Batch
 from pug_async.pipeline.spool._spool import Spool
@@ -41,8 +41,13 @@ class Erasures:
         self._due = False
 
     def add(self, ids: Iterable[str]) -> None:
-        """Note that these people were erased just now."""
-        digests = frozenset(_digest(each) for each in ids if each)
+        """Note that these people were erased just now, under any id that is queued for them."""
+        known = set(ids)
+        for batch in self._spool.queues[IDENTIFIES].copy():
+            for item in IDENTIFIES.items(self._spool.read(batch) or b""):
+                if item.external_id in known:
+                    known.add(item.anonymous_id)
+        digests = frozenset(_digest(each) for each in known if each)
         name = f"{time.time_ns()}-{os.urandom(4).hex()}.v1"
         self._keep(name, digests)
         if self._folder:

@@ -90,9 +90,12 @@ class Spool:
         """Return the positions that the next items will have."""
         return range(self._spans[lane].stop, self._spans[lane].stop + count)
 
-    def append_whole(self, lane: Lane, body: bytes, count: int) -> None:
-        """Add a batch that was made elsewhere, and may have been tried there."""
-        self.seal(self._write(lane, None, body, count, time.time_ns()))
+    def append_whole(self, lane: Lane, body: bytes, count: int, sealed: bool) -> None:
+        """Add a batch that was made elsewhere. It is ``sealed`` if it may have been tried there."""
+        batch = self._write(lane, None, body, count, time.time_ns())
+        self._stop_filling(batch)
+        if sealed:
+            self.seal(batch)
         self._ledger.adopted += count
         self._enforce_bound()
 
@@ -111,6 +114,8 @@ class Spool:
         except STORE_ERRORS as error:
             self.shelf.failed(batch.store, error)
             batch.store.damaged = True
+            if batch.in_flight:
+                return None  # Its sender has the bytes.
             self._swap([batch], [])
             self._ledger.settle(batch.lane, batch.positions, Fate.LOST)
             failure = SpoolError(f"a batch could not be read back from the spool: {error}")
