@@ -1,5 +1,6 @@
 """The Connect protocol as plain code, and a thin aiohttp transport for it."""
 
+from pug_async.connect._envelopes import STREAM_TYPE, EnvelopeDecoder, encode_end, encode_envelope
 from pug_async.connect._protocol import (
     STATUS_OF_CODE,
     compress,
@@ -13,9 +14,13 @@ from pug_async.connect._transport import Transport
 
 __all__ = [
     "STATUS_OF_CODE",
+    "STREAM_TYPE",
+    "EnvelopeDecoder",
     "Transport",
     "compress",
     "decompress",
+    "encode_end",
+    "encode_envelope",
     "error_from_json",
     "error_to_json",
     "is_passing",
