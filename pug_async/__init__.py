@@ -13,6 +13,7 @@ from pug_async.errors import (
     SpoolError,
 )
 from pug_async.pipeline import FlushResult, Reason, Stats, Undelivered
+from pug_async.scope import context
 
 __all__ = [
     "Client",
@@ -32,6 +33,7 @@ __all__ = [
     "TypedEvent",
     "Undelivered",
     "__version__",
+    "context",
     "event",
     "remove_pii",
 ]

@@ -1,10 +1,16 @@
 """The user, session and properties that events take from the code around them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
+
+from pug_async._support.log import Warnings
+from pug_async._support.snapshot import Unsendable, snapshot
+
+_warn = Warnings()
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -17,5 +23,85 @@ class Scope:
     properties: dict[str, Any] = field(default_factory=dict)
 
 
-_current: ContextVar[Scope | None] = ContextVar("pug_async.scope", default=None)
-current_scope = _current.get
+def capture_scope(
+    distinct_id: str | int | UUID | None,
+    session_id: str | UUID | None,
+    location: object,
+    properties: object,
+) -> Scope:
+    """Take a context's arguments as they are now. Never raises."""
+    place = None if location is None else _copy(location, "location")
+    return Scope(distinct_id, session_id, place, _copy(properties, "properties"))
+
+
+def _copy(values: object, name: str) -> dict[str, Any]:
+    if isinstance(copy := snapshot(values), Unsendable):
+        _warn("The %s argument of a context was ignored: it %s.", name, str(copy))
+        return {}
+    return copy
+
+
+def nest(outer: Scope | None, inner: Scope | None) -> Scope | None:
+    """Lay one scope over another. One user's session and location never pass to another."""
+    if outer is None or inner is None:
+        return inner or outer
+    properties = outer.properties | inner.properties
+    if _differ(outer.distinct_id, inner.distinct_id):
+        return Scope(inner.distinct_id, inner.session_id, inner.location, properties)
+    return Scope(
+        outer.distinct_id if inner.distinct_id is None else inner.distinct_id,
+        outer.session_id if inner.session_id is None else inner.session_id,
+        outer.location if inner.location is None else inner.location,
+        properties,
+    )
+
+
+def _differ(one: object, other: object) -> bool:
+    """Say whether both ids are given, and name different people. ``7`` and ``"7"`` are one."""
+    if one is None or other is None:
+        return False
+    try:
+        return _text(one) != _text(other)
+    except Exception:
+        return True
+
+
+def _text(who: object) -> str:
+    return str.__str__(who) if isinstance(who, str) else str(who)
+
+
+class Frame:
+    """One open block.
+
+    Tasks and threads get a copy of the context variables, so what they set there is lost to
+    their parent. They share the frame, though, which lets them change the request's user.
+    """
+
+    __slots__ = ("given", "parent", "scope", "spent")
+
+    def __init__(self, given: Scope | None, parent: "Frame | None" = None) -> None:
+        self.given = given
+        self.parent = parent
+        self.scope: Scope | None = given if parent is None else nest(parent.scope, given)
+        self.spent = False
+        """Whether a request has had these values. No other request may inherit them then."""
+
+
+NO_FRAME = Frame(None)
+current_frame: ContextVar[Frame] = ContextVar("pug_async.scope", default=NO_FRAME)
+_get_frame = current_frame.get
+
+
+def current_scope() -> Scope | None:
+    """Return the values in force now. Later changes to the context do not alter them."""
+    return _get_frame().scope
+
+
+@contextmanager
+def use_scope(scope: Scope | None) -> Iterator[None]:
+    """Run a block with exactly these values, whatever the context around it holds."""
+    token = current_frame.set(Frame(scope))
+    try:
+        yield
+    finally:
+        current_frame.reset(token)
