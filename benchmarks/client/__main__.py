@@ -16,7 +16,12 @@ def measure(sdk, url, scenario, count, runs=1, **arguments):
     count = min(count, 500) if QUICK else count
     results = [
         in_fresh_process(
-            "benchmarks.client.measure", sdk=sdk, url=url, scenario=scenario, count=count, **arguments
+            "benchmarks.client.measure",
+            sdk=sdk,
+            url=url,
+            scenario=scenario,
+            count=count,
+            **arguments,
         )
         for _ in range(runs)
     ]
@@ -50,7 +55,9 @@ def headline(fast, slow):
         compare("CPU per event", figures, "cpu", "µs", 2.5),
         compare("the `track` call, median", figures, "call", "µs", 5),
         compare("50 ms per request, in order", figures, "far", "events/s", 1.25, higher=True),
-        compare("the same, `max_in_flight=4`", figures, "far", "events/s", 4, ours=parallel, higher=True),
+        compare(
+            "the same, `max_in_flight=4`", figures, "far", "events/s", 4, ours=parallel, higher=True
+        ),
         compare("loop lag p99 at 5,000 events/s", figures, "lag", "ms", 1),
         compare("bytes sent per event", figures, "bytes", "B", 5),
         [
@@ -63,10 +70,21 @@ def headline(fast, slow):
         ],
     ]
     print_table(["measure", US, "best peer", "ratio", "target", ""], rows)
-    columns = {"rate": ",.0f", "lost": ",.0f", "cpu": ".1f", "call": ".2f", "far": ",.0f", "lag": ".2f", "bytes": ".0f"}
+    columns = {
+        "rate": ",.0f",
+        "lost": ",.0f",
+        "cpu": ".1f",
+        "call": ".2f",
+        "far": ",.0f",
+        "lag": ".2f",
+        "bytes": ".0f",
+    }
     print_table(
         ["SDK", "events/s", "lost", "CPU µs", "call µs", "events/s at 50 ms", "lag ms", "bytes"],
-        [[name, *(format(f[key], spec) for key, spec in columns.items())] for name, f in figures.items()],
+        [
+            [name, *(format(f[key], spec) for key, spec in columns.items())]
+            for name, f in figures.items()
+        ],
     )
 
 
@@ -75,14 +93,24 @@ def other_inputs(fast):
     for workload in list(WORKLOADS)[-1 if QUICK else 1 :]:
         count = 3000 if workload.startswith(("100", "200", "long")) else 15_000
         figures = {
-            name: measure(name, fast.url, "burst", count, workload=workload) for name in [US, *RIVALS]
+            name: measure(name, fast.url, "burst", count, workload=workload)
+            for name in [US, *RIVALS]
         }
         rows.append(compare(workload, figures, "rate", "/s", 2, higher=True))
     if not QUICK:
         figures = {name: measure(name, fast.url, "trickle", 5) for name in [US, *RIVALS]}
         rows.append(compare("one event a second, CPU each", figures, "cpu", "µs", 1))
         million = measure(US, fast.url, "burst", 1_000_000)
-        rows.append(["a million at once", f"{million['rate']:,.0f} /s", "", "", "none lost", verdict(not million["lost"])])
+        rows.append(
+            [
+                "a million at once",
+                f"{million['rate']:,.0f} /s",
+                "",
+                "",
+                "none lost",
+                verdict(not million["lost"]),
+            ]
+        )
     print_table(["input", US, "best peer", "ratio", "target", ""], rows)
 
 

@@ -94,7 +94,9 @@ class Mixpanel(Blocking):
     def __init__(self, url):
         import mixpanel
 
-        self.client = mixpanel.BufferedConsumer(events_url=f"{url}/track", people_url=f"{url}/engage")
+        self.client = mixpanel.BufferedConsumer(
+            events_url=f"{url}/track", people_url=f"{url}/engage"
+        )
         front = mixpanel.Mixpanel("token", self.client)
         self.track, self.identify = front.track, front.people_set
 

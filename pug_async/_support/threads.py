@@ -61,6 +61,12 @@ class Worker:
         self._jobs: list[tuple[float, int, Future[Any], Callable[[], Any]]] = []
         self._order = itertools.count()
         self._alive = self._retired = False
+        self._thread_id: int | None = None
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the caller is one of this worker's own jobs, and so must not wait for another."""
+        return self._thread_id == threading.get_ident()
 
     def submit(self, function: Callable[[*_Args], _T], *args: *_Args) -> Future[_T]:
         """Queue a call. Where no thread can be started, as during exit, it runs here and now."""
@@ -102,6 +108,7 @@ class Worker:
         return True
 
     def _serve(self) -> None:
+        self._thread_id = threading.get_ident()
         while self._run_next():
             pass
 
@@ -111,7 +118,7 @@ class Worker:
                 if self._jobs:
                     self._changed.wait(self._jobs[0][0] - time.monotonic())
                 elif self._retired or not (self._changed.wait(self._linger) or self._jobs):
-                    self._alive = False
+                    self._alive, self._thread_id = False, None
                     return False
             _, _, future, job = heapq.heappop(self._jobs)
         _run(future, job)

@@ -158,6 +158,7 @@ def translate_errors() -> Iterator[None]:
     except aiohttp.ClientResponseError:
         raise RpcError(Code.UNAVAILABLE, "the reply is not valid HTTP") from None
     except aiohttp.ClientConnectorError as error:
-        raise RpcError(Code.UNAVAILABLE, str(error)) from error.os_error
+        why = f"cannot connect to {error.host}:{error.port}: {error.os_error}"
+        raise RpcError(Code.UNAVAILABLE, why) from error.os_error
     except (aiohttp.ClientError, OSError) as error:
         raise RpcError(Code.UNAVAILABLE, f"connection lost ({type(error).__name__})") from error

@@ -14,8 +14,7 @@ from pug_async.pipeline._outbox import Claim, Outbox
 from pug_async.pipeline._reports import Reporter
 from pug_async.pipeline._settings import Settings
 from pug_async.pipeline._sink import Outcome
-from pug_async.pipeline.spool import Erasures, Spool
-from pug_async.pipeline.spool._folder import remove_forgotten
+from pug_async.pipeline.spool import Erasures, Spool, remove_forgotten
 
 _DAY = 86_400
 

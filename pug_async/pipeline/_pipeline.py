@@ -92,8 +92,12 @@ class Pipeline:
                 self._schedule_upkeep()
 
     def pack_now(self) -> None:
-        """Pack in this thread, for a caller that found the intake full and cannot await."""
-        self._packer.drain()
+        """Block until the intake is packed, for a caller that found it full and cannot await.
+
+        The work stays on the packer's thread, where an interrupt cannot cut it short.
+        """
+        if not (self._packing.is_current or self._clerk.is_current):
+            self._packing.submit(self._packer.drain).result()
 
     async def packed(self) -> None:
         """Wait until the calls made so far have left the intake."""

@@ -68,7 +68,7 @@ class Erasures:
 
     def recheck(self, queued_at: int = 0) -> None:
         """Say that items from this time or later have entered the spool."""
-        self._due = self._due or queued_at < self._latest
+        self._due = self._due or queued_at <= self._latest
 
     def apply(self) -> bool:
         """Discard what the notes cover. Returns false if some of it is being sent right now."""
@@ -113,7 +113,7 @@ class Erasures:
         self._spool.filling.clear()  # Later calls must not share a batch, and its time, with these.
 
     def _covering(self, queued_at: int, seen: int = 0) -> set[str]:
-        notes = (n for n in self._notes.values() if n.number > seen and n.made_at > queued_at)
+        notes = (n for n in self._notes.values() if n.number > seen and n.made_at >= queued_at)
         return {digest for note in notes for digest in note.digests}
 
     def _filter(self, batch: Batch, digests: set[str]) -> None:

@@ -202,6 +202,7 @@ class Spool:
         """Move back to disk if need be, and drop expired dead letters."""
         self._recover()
         for store in self.shelf.stores:
+            store.touch()
             with self.shelf.guard(store):
                 store.trim_dead(self._bound(store) - self._sizes[store])
         self.scrub()

@@ -111,10 +111,15 @@ class Store:
         """Return where its items are bound."""
         return str(self._db.execute("SELECT max(destination) FROM about").fetchone()[0])
 
+    def redirect(self, destination: str) -> None:
+        """Record a new destination."""
+        self._db.execute("UPDATE about SET destination = ?", (destination,))
+
     def batches(self) -> list[StoredBatch]:
         """List the batches, oldest first."""
         rows = self._db.execute(
-            "SELECT lane, batch, sum(count), sum(length(body)), min(queued_at),"
+            "SELECT lane, CAST(batch AS INT), CAST(total(count) AS INT),"
+            " CAST(total(length(body)) AS INT), CAST(min(queued_at) AS INT),"
             " (lane, batch) IN (SELECT lane, batch FROM seals)"
             " FROM runs GROUP BY lane, batch ORDER BY batch"
         )
@@ -207,6 +212,20 @@ class Store:
             finally:
                 self._db.execute("PRAGMA synchronous=NORMAL")
 
+    def touch(self) -> None:
+        """Show that the file is still claimed."""
+        if self.path:
+            with suppress(OSError):
+                os.utime(self.path)
+
+    def move(self, folder: Path) -> None:
+        """Let go of the file, and leave it in another project's folder."""
+        if self.path:
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            self._close_connection()
+            self.path.rename(folder / self.path.name)
+        self.close()
+
     def disconnect(self) -> None:
         """Close the connection until it is next needed. None may cross a fork."""
         if self._connection and self.is_durable:
@@ -221,13 +240,11 @@ class Store:
     def close(self) -> None:
         """Leave the file for another client, or set it aside if it is damaged."""
         self._close_connection()
-        if self.path:
-            with suppress(OSError):
-                os.utime(self.path)
-            if self.damaged:
-                for suffix in ("", *_SIDE_FILES):
-                    with suppress(OSError):
-                        Path(f"{self.path}{suffix}").rename(f"{self.path}.damaged{suffix}")
+        self.touch()
+        if self.path and self.damaged:
+            for suffix in ("", *_SIDE_FILES):
+                with suppress(OSError):
+                    Path(f"{self.path}{suffix}").rename(f"{self.path}.damaged{suffix}")
         if self._lock:
             self._lock.release(remove=not self.is_durable)
 
