@@ -14,6 +14,7 @@ from pug_async.errors import (
 )
 from pug_async.pipeline import FlushResult, Reason, Stats, Undelivered
 from pug_async.scope import context
+from pug_async.reads import to_dict
 
 __all__ = [
     "Client",
@@ -36,4 +37,5 @@ __all__ = [
     "context",
     "event",
     "remove_pii",
+    "to_dict",
 ]

@@ -3,18 +3,20 @@
 import asyncio
 from collections.abc import Mapping
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Self
 from uuid import UUID
 
-from pug_async.client._base import BaseClient
+from pug_async.client._reading import ReadingClient
 from pug_async.encoding import AnyEvent, Id, capture_event, capture_identify
 from pug_async.pipeline import FlushResult
+from pug_async.reads import Activity, Insights, Profiles
 
 _CALLS_PER_TURN = 256
 """A tight loop of calls lets other tasks run this often."""
 
 
-class Client(BaseClient):
+class Client(ReadingClient):
     """Sends events and identifies to Pug through a spool on disk, and reads from it.
 
     It can be built with no loop running, and used from any number of loops, threads and forks.
@@ -26,6 +28,21 @@ class Client(BaseClient):
 
     async def __aexit__(self, *exc_info: object) -> None:
         await self.close()
+
+    @cached_property
+    def profiles(self) -> Profiles:
+        """Get, list and erase people."""
+        return Profiles(self._reader)
+
+    @cached_property
+    def activity(self) -> Activity:
+        """Read events and sessions."""
+        return Activity(self._reader)
+
+    @cached_property
+    def insights(self) -> Insights:
+        """Query trends, funnels and other totals."""
+        return Insights(self._reader)
 
     async def track(
         self,

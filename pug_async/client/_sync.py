@@ -1,12 +1,14 @@
 """The client for code that blocks."""
 
+from functools import cached_property
 from typing import Self
 
-from pug_async.client._base import BaseClient
+from pug_async.client._reading import ReadingClient
 from pug_async.pipeline import FlushResult
+from pug_async.reads import SyncActivity, SyncInsights, SyncProfiles
 
 
-class SyncClient(BaseClient):
+class SyncClient(ReadingClient):
     """``Client`` without ``await``, for Flask, Django, Celery and scripts. Safe from any thread.
 
     It sends from a loop on a thread of its own, which ``track`` and ``identify`` never wait for.
@@ -14,8 +16,8 @@ class SyncClient(BaseClient):
 
     _borrows_loops = False
 
-    track = BaseClient.track_nowait
-    identify = BaseClient.identify_nowait
+    track = ReadingClient.track_nowait
+    identify = ReadingClient.identify_nowait
 
     def __enter__(self) -> Self:
         self._start()
@@ -23,6 +25,21 @@ class SyncClient(BaseClient):
 
     def __exit__(self, *exc_info: object) -> None:
         self.close()
+
+    @cached_property
+    def profiles(self) -> SyncProfiles:
+        """Get, list and erase people."""
+        return SyncProfiles(self._reader)
+
+    @cached_property
+    def activity(self) -> SyncActivity:
+        """Read events and sessions."""
+        return SyncActivity(self._reader)
+
+    @cached_property
+    def insights(self) -> SyncInsights:
+        """Query trends, funnels and other totals."""
+        return SyncInsights(self._reader)
 
     def flush(self, timeout: float | None = None) -> FlushResult:
         """Block until what was queued before this call is settled. See ``Client.flush``."""

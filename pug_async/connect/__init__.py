@@ -10,12 +10,14 @@ from pug_async.connect._protocol import (
     is_passing,
     parse_message,
 )
+from pug_async.connect._stream import ServerStream
 from pug_async.connect._transport import Transport
 
 __all__ = [
     "STATUS_OF_CODE",
     "STREAM_TYPE",
     "EnvelopeDecoder",
+    "ServerStream",
     "Transport",
     "compress",
     "decompress",

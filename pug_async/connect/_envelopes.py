@@ -97,5 +97,7 @@ def _raise_closing_error(payload: bytes) -> None:
         end = None
     if not isinstance(end, dict):
         raise RpcError(Code.INTERNAL, "the stream's last envelope is not a JSON object")
-    if (error := end.get("error")) is not None:
-        raise error_from_json(error) or RpcError(Code.UNKNOWN, "the stream ended in an error")
+    if (found := end.get("error")) is not None:
+        error = error_from_json(found) or RpcError(Code.UNKNOWN, "the stream ended in an error")
+        error.http_status = 200
+        raise error
