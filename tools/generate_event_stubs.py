@@ -1,4 +1,4 @@
-"""Write ``pug_async/events.pyi`` from the catalog. With ``--check``, fail if that would change it."""
+"""Write ``pug_async/events.pyi`` from the catalog. With ``--check``, only compare."""
 
 import sys
 from pathlib import Path

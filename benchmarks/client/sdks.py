@@ -1,4 +1,4 @@
-"""One small adapter for each SDK. ``track`` and ``identify`` are plain unless ``awaited`` is set."""
+"""An adapter for each SDK. ``track`` and ``identify`` are plain unless ``awaited`` is set."""
 
 import asyncio
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
-WORDS = ["naïve", "café", "東京", "Привет", "مرحبا", "🐶", "straße", "report", "서울", "ναι"]
+WORDS = ["naïve", "café", "東京", "Привет", "مرحبا", "🐶", "straße", "report", "서울"]
 
 
 def user(chance):

@@ -14,6 +14,8 @@ from pug_async.reads import Activity, Insights, Profiles
 
 _CALLS_PER_TURN = 256
 """A tight loop of calls lets other tasks run this often."""
+_TIGHT = 8
+"""It does so first at this many calls since the last packing, which a slower loop also reaches."""
 
 
 class Client(ReadingClient):
@@ -76,7 +78,7 @@ class Client(ReadingClient):
                     distinct_id, kind, properties, timestamp, session_id, location, event_id
                 )
             )
-            if waiting > self._capacity or not waiting % _CALLS_PER_TURN:
+            if waiting > self._capacity or waiting % _CALLS_PER_TURN == _TIGHT:
                 await self._give_way(waiting)
 
     async def identify(
@@ -99,7 +101,7 @@ class Client(ReadingClient):
             waiting = self._put_identify(
                 capture_identify(external_id, traits, anonymous_id, device_id)
             )
-            if waiting > self._capacity or not waiting % _CALLS_PER_TURN:
+            if waiting > self._capacity or waiting % _CALLS_PER_TURN == _TIGHT:
                 await self._give_way(waiting)
 
     async def flush(self, timeout: float | None = None) -> FlushResult:

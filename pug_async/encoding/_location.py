@@ -66,6 +66,6 @@ def _field(entry: tuple[str, Any]) -> tuple[str, str | float]:
     text = repair(str(value).strip()[:MAX_TEXT])
     if key != "$country":
         return key, text
-    if text and text.upper() not in _COUNTRIES:
+    if text and not (text.isascii() and text.upper() in _COUNTRIES):
         raise Unsendable("is not a two-letter ISO 3166-1 code")
     return key, text.upper()

@@ -21,6 +21,7 @@ Scalar = str | int | float | bool | datetime
 _T = TypeVar("_T")
 _INT64 = range(-(2**63), 2**63)
 _EXACT_IN_A_DOUBLE = range(-(2**53), 2**53 + 1)
+_TOO_MANY_DIGITS = 10 ** (MAX_TEXT - 1)
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
@@ -101,6 +102,8 @@ def as_scalar(value: Any, integers: range = _INT64) -> Scalar | None:
     """Return a value as an exact built-in type. An int outside ``integers`` becomes its digits."""
     kind = type(value)
     if kind is int:
+        if value not in integers and abs(value) >= _TOO_MANY_DIGITS:
+            raise Unsendable(f"holds a number with {MAX_TEXT} digits or more")
         return value if value in integers else str(value)
     if kind is float:
         if not math.isfinite(value):

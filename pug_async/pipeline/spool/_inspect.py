@@ -57,7 +57,7 @@ class SpoolFile:
             return Summary(store.destination(), pending, len(letters), min(times, default=None))
 
     def items(self, *, only_dead: bool) -> Iterator[tuple[Any, str | None]]:
-        """Yield each ``Event`` and ``Identify``, with the server's refusal if it is a dead letter."""
+        """Yield each ``Event`` and ``Identify``, with the refusal if it is a dead letter."""
         with self._open() as store:
             for letter in store.dead_letters().values():
                 lane = LANES[letter.lane]
@@ -68,7 +68,7 @@ class SpoolFile:
                     yield lane.decode(item), None
 
     def hand_over(self, folder: Path, destination: str) -> None:
-        """Give a project's next client the dead letters, and unless they have an owner, the rest."""
+        """Give a project's next client the dead letters, and the rest unless it has an owner."""
         with self._open() as store:
             if letters := store.dead_letters():
                 revived, keys = _folder.create_store(folder, destination), count()
