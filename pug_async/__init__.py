@@ -13,8 +13,8 @@ from pug_async.errors import (
     SpoolError,
 )
 from pug_async.pipeline import FlushResult, Reason, Stats, Undelivered
-from pug_async.scope import context
 from pug_async.reads import to_dict
+from pug_async.scope import JobDroppedError, context, later, set_user
 
 __all__ = [
     "Client",
@@ -24,6 +24,7 @@ __all__ = [
     "FlushResult",
     "Identify",
     "InvalidItemError",
+    "JobDroppedError",
     "MissingExtraError",
     "PugError",
     "Reason",
@@ -36,6 +37,8 @@ __all__ = [
     "__version__",
     "context",
     "event",
+    "later",
     "remove_pii",
+    "set_user",
     "to_dict",
 ]

@@ -4,11 +4,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from pug_async._support.log import Warnings
 from pug_async._support.snapshot import Unsendable, snapshot
+
+if TYPE_CHECKING:
+    from pug_async.scope._request import RequestScope
 
 _warn = Warnings()
 
@@ -77,12 +80,13 @@ class Frame:
     their parent. They share the frame, though, which lets them change the request's user.
     """
 
-    __slots__ = ("given", "parent", "scope", "spent")
+    __slots__ = ("given", "parent", "request", "scope", "spent")
 
     def __init__(self, given: Scope | None, parent: "Frame | None" = None) -> None:
         self.given = given
         self.parent = parent
         self.scope: Scope | None = given if parent is None else nest(parent.scope, given)
+        self.request: RequestScope | None = None if parent is None else parent.request
         self.spent = False
         """Whether a request has had these values. No other request may inherit them then."""
 
