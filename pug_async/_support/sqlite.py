@@ -47,7 +47,10 @@ def transaction(db: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
 
 
 def format_version(path: Path) -> int:
-    """Return a closed file's ``user_version``, without the recovery that opening it would run."""
+    """Return a closed file's ``user_version``, without the recovery that opening it would run.
+
+    Never call this on a file that this process has open: POSIX would drop SQLite's locks on it.
+    """
     with path.open("rb") as file:
         header = file.read(64)
     return int.from_bytes(header[60:]) if header.startswith(_MAGIC) else 0

@@ -14,7 +14,7 @@ from pug_async.pipeline._outbox import Claim, Outbox
 from pug_async.pipeline._reports import Reporter
 from pug_async.pipeline._settings import Settings
 from pug_async.pipeline._sink import Outcome
-from pug_async.pipeline.spool import Erasures, Spool, remove_forgotten
+from pug_async.pipeline.spool import Erasures, Spool, queued_people, remove_forgotten
 
 _DAY = 86_400
 
@@ -138,6 +138,11 @@ class Desk:
             for outbox in self._outboxes.values():
                 outbox.release(owner)
         self._notify()
+
+    def people(self) -> set[str]:
+        """Return every id that waits in any spool of the project."""
+        with self._lock:
+            return queued_people(self._settings.folder, self._spool.shelf.stores)
 
     def erase(self, ids: Iterable[str]) -> None:
         """Discard what is spooled for these people, in every spool of the project."""

@@ -141,6 +141,11 @@ class Pipeline:
         await finished(watch.done)
         return watch.result()
 
+    async def queued_people(self) -> set[str]:
+        """Return every id that something is queued for, here or in the project's other spools."""
+        await self.packed()
+        return await self._clerk.run(self._desk.people)
+
     async def forget(self, ids: Iterable[str]) -> None:
         """Discard what is queued for these people, and wait out any request that carries some."""
         self.start()

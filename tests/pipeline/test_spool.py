@@ -243,14 +243,16 @@ def test_an_erasure_reaches_live_and_dead_clients_and_dead_letters(rig, folder):
         each.track(3, who="anon-erased")
     eraser.identify("erased", {"v": 1}, "anon-erased")
     dead.close()
+    live.track(5, who="elsewhere")
+    assert eraser.desk.people() == {"bad-erased", "erased", "other", "anon-erased", "elsewhere"}
     eraser.desk.erase(["erased", "bad-erased"])
     live.desk.upkeep()
     assert b"erased" not in on_disk(folder)
     live.track(4, who="erased")  # What comes afterwards is the caller's choice.
     for each in (eraser, live):
         each.run()
-    assert (eraser.arrived(), live.arrived(), eraser.server.identifies) == ([2, 2], [2, 4], [])
-    assert live.stats == Stats(queued=5, delivered=2, failed=1, dropped=2)
+    assert (eraser.arrived(), live.arrived(), eraser.server.identifies) == ([2, 2], [2, 5, 4], [])
+    assert live.stats == Stats(queued=6, delivered=3, failed=1, dropped=2)
 
 
 def test_an_erasure_waits_for_a_request_in_flight_and_stops_its_retry(rig):

@@ -1,4 +1,4 @@
-"""Any sequence of calls, faults and restarts: each item ends once, the counts agree, order holds."""
+"""Whatever the calls, faults and restarts: each item ends once, counts agree and order holds."""
 
 import shutil
 import tempfile

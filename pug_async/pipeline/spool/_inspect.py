@@ -2,10 +2,10 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,36 @@ class Summary:
     pending: Counter[str]
     dead: int
     oldest: int | None
+
+
+def people_in(store: Store) -> set[str]:
+    """Return every id in a store's batches and dead letters."""
+    found: set[str] = set()
+
+    def add(name: str, body: bytes) -> None:
+        lane = LANES[name]
+        found.update(chain.from_iterable(map(lane.people, lane.items(body))))
+
+    for letter in store.dead_letters().values():
+        add(letter.lane, letter.body)
+    for batch in store.batches():
+        with suppress(*STORE_ERRORS):  # Its owner has just sent it.
+            add(batch.lane, store.read(batch.lane, batch.key))
+    return found - {""}
+
+
+def queued_people(folder: Path | None, held: Iterable[Store]) -> set[str]:
+    """Return every id in the stores that this client holds, and in the project's other spools."""
+    found: set[str] = set()
+    paths = set(_folder.spool_files(folder) if folder else ())
+    for store in held:
+        paths -= {store.path}
+        with suppress(*STORE_ERRORS):
+            found |= people_in(store)
+    for path in paths:
+        with suppress(SpoolError):
+            found |= SpoolFile(path).people()
+    return found
 
 
 class SpoolFile:
@@ -67,6 +97,11 @@ class SpoolFile:
                 for item in lane.items(store.read(batch.lane, batch.key)):
                     yield lane.decode(item), None
 
+    def people(self) -> set[str]:
+        """Return every id that an item in it is about."""
+        with self._open() as store:
+            return people_in(store)
+
     def hand_over(self, folder: Path, destination: str) -> None:
         """Give a project's next client the dead letters, and the rest unless it has an owner."""
         with self._open() as store:
@@ -105,7 +140,7 @@ class SpoolFile:
     def _open(self) -> Iterator[Store]:
         store = Store(self.path)
         try:
-            if sqlite.format_version(self.path) > FORMAT:
+            if store.version() > FORMAT:
                 raise SpoolError(f"spool {self.id} is from a later release: upgrade pug-async")
             yield store
         except STORE_ERRORS as error:

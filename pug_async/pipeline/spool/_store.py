@@ -107,6 +107,10 @@ class Store:
         """Whether it is a file that the next process can find and read."""
         return self.path is not None and not self.damaged and os.path.exists(self.path)  # noqa: PTH110
 
+    def version(self) -> int:
+        """Return the format that it was written in."""
+        return int(self._db.execute("PRAGMA user_version").fetchone()[0])
+
     def destination(self) -> str:
         """Return where its items are bound."""
         return str(self._db.execute("SELECT max(destination) FROM about").fetchone()[0])
