@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from contextvars import copy_context
 from functools import partial
@@ -101,13 +101,13 @@ class JobRunner:
         """Run an admitted job in a task of its own."""
         self.spawn(self.run(job), [job])
 
-    def spawn(self, work: Coroutine[Any, Any, None], jobs: list[Job]) -> None:
+    def spawn(self, work: Coroutine[Any, Any, None], jobs: Sequence[Job]) -> None:
         """Own a task that takes care of these jobs. If it is cancelled, they are reported."""
 
         def ended(task: asyncio.Future[None]) -> None:
             self._tasks.discard(task)
             if task.cancelled():
-                for job in jobs:
+                for job in tuple(jobs):
                     self._cancelled(job)
 
         context = jobs[0].context.copy()

@@ -16,13 +16,14 @@ Sent = Callable[[], Awaitable[None]]
 class RequestScope:
     """Holds a request's jobs until ``release``. Jobs that come after that start at once."""
 
-    __slots__ = ("_held", "has_inline", "loop", "runner")
+    __slots__ = ("_held", "_turn", "has_inline", "loop", "runner")
 
     def __init__(self, runner: JobRunner) -> None:
         self.runner = runner
         self.loop = asyncio.get_running_loop()
         self.has_inline = False
         self._held: deque[Job] | None = deque()
+        self._turn: asyncio.Lock | None = None
 
     def open(self, shared: Frame) -> Frame:
         """Return the request's frame. ``shared`` is the one that the server was started in."""
@@ -39,7 +40,7 @@ class RequestScope:
                     self._held.append(job)
                     self.has_inline |= job.inline
                     return
-            self.loop.call_soon_threadsafe(self.runner.start, job)
+            self.loop.call_soon_threadsafe(self._start, job)
 
     async def run_inline(self) -> None:
         """Start the other jobs, and run the inline ones here. The response must have gone."""
@@ -54,21 +55,31 @@ class RequestScope:
                 await self.runner.run(held.popleft())
 
     def release(self, sent: Sent | None = None) -> None:
-        """Hand what is left to the background. Inline jobs still keep their order there."""
+        """Hand what is left to the background, once ``sent`` returns."""
         with self.runner.lock:
-            jobs, self._held = self._held, None
-        if jobs:
-            self.runner.spawn(self._run_released(list(jobs), sent), list(jobs))
+            held = self._held
+            if held and sent:
+                self.runner.spawn(self._release_after(sent), held)
+                return
+            self._held = None
+        while held:
+            self._start(held.popleft())
 
-    async def _run_released(self, jobs: list[Job], sent: Sent | None) -> None:
-        if sent:
-            await sent()
-        for job in jobs:
-            if not job.inline:
-                self.runner.start(job)
-        for job in jobs:
-            if job.inline:
-                await self.runner.run(job)
+    async def _release_after(self, sent: Sent) -> None:
+        await sent()
+        self.release()
+
+    def _start(self, job: Job) -> None:
+        if job.inline:
+            self.runner.spawn(self._run_in_turn(job), [job])
+        else:
+            self.runner.start(job)
+
+    async def _run_in_turn(self, job: Job) -> None:
+        """Inline jobs that cannot have the request's task still keep their order."""
+        self._turn = self._turn or asyncio.Lock()
+        async with self._turn:
+            await self.runner.run(job)
 
 
 def _inherit(frame: Frame | None, shared: Frame) -> Scope | None:
@@ -107,7 +118,7 @@ def set_user(
     if not (frame and frame.request):
         raise RuntimeError(
             "set_user() was called outside a request. Add PugMiddleware or setup() to the app, "
-            "or use `with pug_async.context(...)` here."
+            "and use `with pug_async.context(...)` in code that runs before or without it."
         )
     given = capture_scope(distinct_id, session_id, location, properties)
     while frame:
