@@ -2,28 +2,40 @@
 
 import asyncio
 import html
-import json
 import math
 import secrets
-from contextlib import suppress
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
 from http.client import responses
 from typing import Any
 
 from aiohttp import web
-from google.protobuf import json_format
-from google.protobuf.message import DecodeError
 
-from pug_async.connect import STATUS_OF_CODE, compress, decompress, error_to_json
+from pug_async.connect import STATUS_OF_CODE, error_to_json
 from pug_async.devserver._access import Access
 from pug_async.devserver._faults import USUAL_MESSAGES, Fault, Faults
 from pug_async.devserver._record import ReceivedRequest, Record
 from pug_async.devserver._service import Service
+from pug_async.devserver._wire import Wire
 from pug_async.errors import Code, RpcError
-from pug_async.schema import Rpc, rpcs
+from pug_async.schema import rpcs
 
 _MAX_BODY_BYTES = 8 * 1024 * 1024
 _OLD_MAX_BODY_BYTES = 256 * 1024 * 1024  # That server has no limit, but our memory does.
 _LATER_METHODS = {"BatchIdentify", "GetProfileSessions"}
+
+
+@dataclass(slots=True)
+class _Call:
+    request: web.Request
+    wire: Wire
+    seen: ReceivedRequest
+    fault: Fault
+    unreadable: RpcError | None
+
+    def failed(self, error: RpcError) -> RpcError:
+        error.request_id, self.seen.code = secrets.token_hex(10), error.code
+        return error
 
 
 class Endpoint:
@@ -42,31 +54,35 @@ class Endpoint:
         self._released = asyncio.Event()
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
-        rpc, released = rpcs()[request.path], self._released
-        seen = ReceivedRequest(rpc.procedure, request.headers, b"")
-        unreadable = None
+        with suppress(ConnectionError):
+            if (response := await self._respond(request)) is not None:
+                return response
+        if request.transport:
+            request.transport.abort()
+        return web.Response()
+
+    async def _respond(self, request: web.Request) -> web.StreamResponse | None:
+        """Return the reply, or ``None`` to drop the connection."""
+        wire = Wire(rpcs()[request.path], request.content_type, request.headers)
+        seen, unreadable = ReceivedRequest(request.path, request.headers, b""), None
         try:
-            seen.body = await self._read(request)
+            seen.body = wire.unwrap(await self._read(request), self._max_bytes)
         except RpcError as error:
             unreadable = error
-        except ConnectionError:
-            return _hang_up(request)
-        delay, fault = self._faults.take(rpc.procedure)
+        delay, fault = self._faults.take(request.path)
         self._record.add_request(seen)
         if delay or fault.hang:
             with suppress(TimeoutError):
-                await asyncio.wait_for(released.wait(), None if fault.hang else delay)
-        if fault.hang:
-            return _hang_up(request)
-        try:
-            response = self._refusal(request, rpc, seen, fault)
-            if response is None:
-                response = await self._answer(request, rpc, seen, fault, unreadable)
-        except RpcError as error:
-            error.request_id, seen.code = secrets.token_hex(10), error.code
-            response = web.json_response(error_to_json(error), status=STATUS_OF_CODE[error.code])
+                async with asyncio.timeout(None if fault.hang else delay):
+                    await self._released.wait()
+        if fault.hang or (fault.lose_reply and wire.rpc.streams):
+            return None
+        call = _Call(request, wire, seen, fault, unreadable)
+        response = self._refuse_early(call)
+        if response is None:
+            response = await (self._stream(call) if wire.rpc.streams else self._unary(call))
         if fault.lose_reply:
-            return _hang_up(request)
+            return None
         if fault.retry_after is not None:
             response.headers["Retry-After"] = str(math.ceil(fault.retry_after))
         seen.status = response.status
@@ -74,71 +90,67 @@ class Endpoint:
 
     async def _read(self, request: web.Request) -> bytes:
         try:
-            body = await request.clone(client_max_size=self._max_bytes + 1).read()
+            return await request.clone(client_max_size=self._max_bytes + 1).read()
         except web.HTTPRequestEntityTooLarge:
-            raise RpcError(
-                Code.RESOURCE_EXHAUSTED, USUAL_MESSAGES[Code.RESOURCE_EXHAUSTED]
-            ) from None
-        try:
-            return decompress(body, request.headers.get("Content-Encoding"), self._max_bytes)
-        except RpcError as error:
-            code = Code.INVALID_ARGUMENT if error.code is Code.INTERNAL else error.code
-            raise RpcError(code, error.message) from None
+            message = f"the message is larger than {self._max_bytes} bytes"
+            raise RpcError(Code.RESOURCE_EXHAUSTED, message) from None
 
-    def _refusal(
-        self, request: web.Request, rpc: Rpc, seen: ReceivedRequest, fault: Fault
-    ) -> web.StreamResponse | None:
+    def _refuse_early(self, call: _Call) -> web.StreamResponse | None:
         """Return the reply to a request that never gets as far as Connect."""
-        if fault.status:
-            return _proxy_page(fault.status, fault.message)
-        if self._old and seen.method in _LATER_METHODS:
+        if call.fault.status:
+            return _proxy_page(call.fault.status, call.fault.message)
+        if self._old and call.seen.method in _LATER_METHODS:
             return web.Response(status=404, text="404 page not found\n")
-        prefix = "application/connect+" if rpc.streams else "application/"
-        if request.content_type not in {f"{prefix}proto", f"{prefix}json"}:
-            return web.Response(status=415, headers={"Accept-Post": f"{prefix}json, {prefix}proto"})
+        if call.wire.content_type not in call.wire.content_types:
+            accepted = ", ".join(call.wire.content_types)
+            return web.Response(status=415, headers={"Accept-Post": accepted})
         return None
 
-    async def _answer(
-        self,
-        request: web.Request,
-        rpc: Rpc,
-        seen: ReceivedRequest,
-        fault: Fault,
-        unreadable: RpcError | None,
-    ) -> web.StreamResponse:
-        if fault.code:
-            usual = USUAL_MESSAGES.get(fault.code, fault.code.replace("_", " "))
-            raise RpcError(fault.code, usual if fault.message is None else fault.message)
+    async def _unary(self, call: _Call) -> web.StreamResponse:
+        try:
+            message, public = self._admit(call)
+            reply = await self.service.call(
+                call.wire.rpc, message, public=public, deadline=_deadline(call)
+            )
+        except RpcError as error:
+            body = error_to_json(call.failed(error))
+            return web.json_response(body, status=STATUS_OF_CODE[error.code])
+        return web.Response(body=call.wire.write(reply), headers=call.wire.reply_headers)
+
+    async def _stream(self, call: _Call) -> web.StreamResponse:
+        response = web.StreamResponse(headers=call.wire.reply_headers)
+        await response.prepare(call.request)
+        call.seen.status, failure = response.status, None
+        try:
+            message, _ = self._admit(call)
+            pages = self.service.stream(call.wire.rpc, message, deadline=_deadline(call))
+            async with aclosing(pages):
+                async for page in pages:
+                    await response.write(call.wire.write(page))
+        except RpcError as error:
+            failure = call.failed(error)
+        await response.write_eof(call.wire.end(failure))
+        return response
+
+    def _admit(self, call: _Call) -> tuple[Any, bool]:
+        """Return the request's message and whether its key is public. Raises ``RpcError``."""
+        request, code, message = call.request, call.fault.code, call.fault.message
+        if code:
+            usual = USUAL_MESSAGES.get(code, code.replace("_", " "))
+            raise RpcError(code, usual if message is None else message)
         self._access.check_host(request.host)
         key = request.headers.get("x-api-key", "")
         if not key and request.query.get("api_key", "").startswith("pub_"):
             key = request.query["api_key"]
-        self._access.check_key(rpc, key)
-        if unreadable:
-            raise unreadable
-        as_json = request.content_type.endswith("json")
-        message = _parse(rpc, seen.body, as_json)
-        reply = await self.service.call(seen.method, message, public=key.startswith("pub_"))
-        body, headers = _serialize(reply, as_json), {"Content-Type": request.content_type}
-        if request.headers.get("Content-Encoding") == "gzip":
-            body, headers["Content-Encoding"] = compress(body), "gzip"
-        return web.Response(body=body, headers=headers)
+        self._access.check_key(call.wire.rpc, key)
+        if call.unreadable:
+            raise call.unreadable
+        return call.wire.parse(call.seen.body), key.startswith("pub_")
 
 
-def _parse(rpc: Rpc, body: bytes, as_json: bool) -> Any:
-    try:
-        if as_json:
-            return json_format.Parse(body, rpc.request(), ignore_unknown_fields=True)
-        return rpc.request.FromString(body)
-    except (DecodeError, json_format.ParseError, UnicodeDecodeError):
-        name = rpc.request.DESCRIPTOR.full_name
-        raise RpcError(Code.INVALID_ARGUMENT, f"the body is not a valid {name}") from None
-
-
-def _serialize(message: Any, as_json: bool) -> bytes:
-    if as_json:
-        return json.dumps(json_format.MessageToDict(message)).encode()
-    return bytes(message.SerializeToString())
+def _deadline(call: _Call) -> float | None:
+    timeout = call.wire.timeout()
+    return None if timeout is None else asyncio.get_running_loop().time() + timeout
 
 
 def _proxy_page(status: int, message: str | None) -> web.Response:
@@ -150,9 +162,3 @@ def _proxy_page(status: int, message: str | None) -> web.Response:
         content_type="text/html",
         headers={"Location": "/elsewhere"} if 300 <= status < 400 else None,
     )
-
-
-def _hang_up(request: web.Request) -> web.Response:
-    if request.transport:
-        request.transport.abort()
-    return web.Response()

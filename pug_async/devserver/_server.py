@@ -16,7 +16,6 @@ from pug_async.devserver._access import Access
 from pug_async.devserver._database import Database
 from pug_async.devserver._faults import Fault, Faults
 from pug_async.devserver._http import Endpoint
-from pug_async.devserver._ingest import Ingestion
 from pug_async.devserver._record import ReceivedRequest, Record
 from pug_async.devserver._rules import Rules
 from pug_async.devserver._service import Service
@@ -45,6 +44,8 @@ class DevServer:
     Attributes:
         api_key: A key that the server accepts.
         app: The aiohttp application, to which routes can be added before the start.
+        port: Where it listens.
+        database: Its data, while it runs.
 
     Raises:
         MissingExtraError: The ``dev-server`` extra is not installed.
@@ -70,9 +71,7 @@ class DevServer:
         self.port, self._host = port, host
         self._data = None if data is None else Path(data).expanduser()
         self._rules, self._record, self._faults = Rules(old=old), Record(on=record), Faults()
-        self._ingestion = Ingestion(
-            self._rules, self._record, old=old, max_message_bytes=max_message_bytes
-        )
+        self._old, self._max_message_bytes = old, max_message_bytes
         self._endpoint = Endpoint(Access(host, only_key), self._faults, self._record, old=old)
         self.app = web.Application()
         self.app.add_routes(web.post(path, self._endpoint.handle) for path in rpcs())
@@ -111,6 +110,16 @@ class DevServer:
         """Return what a person's ``identifies`` add up to. Empty if there were none."""
         theirs = (each.traits for each in self.identifies if each.external_id == external_id)
         return {key: value for traits in theirs for key, value in traits.items() if key != "$ip"}
+
+    async def call(self, request: Any) -> Any:
+        """Answer a request message without HTTP, a key or any fault. Raises ``RpcError``.
+
+        A ``ListRequest`` gets one page, with a token if it is full.
+        """
+        rpc = next((each for each in rpcs().values() if isinstance(request, each.request)), None)
+        if rpc is None:
+            raise TypeError("request must be the request message of one of Pug's RPCs")
+        return await self._endpoint.service.call(rpc, request)
 
     def fail(
         self,
@@ -213,7 +222,13 @@ class DevServer:
         async with AsyncExitStack() as stack:
             self.database = Database(self._data)
             stack.callback(self.database.close)
-            self._endpoint.service = Service(self.database, self._rules, self._ingestion)
+            self._endpoint.service = Service(
+                self.database,
+                self._rules,
+                self._record,
+                old=self._old,
+                max_message_bytes=self._max_message_bytes,
+            )
             runner = web.AppRunner(
                 self.app, access_log=None, auto_decompress=False, shutdown_timeout=0.25
             )

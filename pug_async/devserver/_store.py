@@ -7,7 +7,7 @@ since Python gives up the GIL at every step of a statement and may wait long to 
 import hashlib
 import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from sqlite3 import Connection
 
@@ -160,7 +160,7 @@ def _claim(db: Connection, alias: str, person: str) -> None:
     )
 
 
-def erase(db: Connection, ids: Sequence[str], person: str | None) -> int:
+def erase(db: Connection, ids: Iterable[str], person: str | None) -> int:
     """Remove a person and all that is stored under their ids. Returns how many events went."""
     theirs = "distinct_id = :id"
     erased = 0

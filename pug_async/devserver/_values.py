@@ -49,3 +49,13 @@ def from_texts(texts: str, types: str, *, times: bool = True) -> dict[str, Any]:
         key: _READERS[names[key]](text) if times or names[key] != "datetime" else text
         for key, text in json.loads(texts).items()
     }
+
+
+def millis_of(timestamp: Any) -> int:
+    """Return a ``Timestamp`` message as the tables hold it."""
+    return int(timestamp.seconds * 1000 + timestamp.nanos // 1_000_000)
+
+
+def stamp(millis: int) -> Any:
+    """Return what a ``Timestamp`` field of a message's constructor takes."""
+    return {"seconds": millis // 1000, "nanos": millis % 1000 * 1_000_000}
