@@ -123,8 +123,8 @@ class Client(ReadingClient):
     async def close(self, timeout: float | None = None) -> FlushResult:
         """Flush for up to ``timeout``, by default ``close_timeout``, and release everything.
 
-        What is left stays in the spool for the next client, with a warning. Using this client
-        again reopens it.
+        What is left stays in the spool for the next client, with a warning. A call made
+        during or after this one reopens the client.
         """
         return await self._close(timeout)
 

@@ -79,7 +79,7 @@ class Pipeline:
     def stats(self) -> Stats:
         """The totals so far. Never waits for the spool."""
         fates = self._desk.ledger.fates.copy()
-        return self._desk.ledger.stats(fates, sum(each.total for each in self.intakes.values()))
+        return self._desk.ledger.stats(fates, self._calls())
 
     def start(self) -> None:
         """Begin sending, first of all what earlier processes left."""
@@ -156,10 +156,19 @@ class Pipeline:
             self._home.check_pulse()
 
     async def close(self, timeout: float | None = None) -> FlushResult:
-        """Flush, and let go of everything. If this is cancelled, the letting go still happens."""
+        """Flush, and let go of everything. If this is cancelled, the letting go still happens.
+
+        A call made meanwhile counts as one made afterwards: it keeps the pipeline open.
+        """
+        calls = self._calls()
         try:
             result = await self.flush(self._settings.close_timeout if timeout is None else timeout)
-        finally:
+        except BaseException:
+            self._begin_closing()
+            raise
+        if self._calls() > calls and self.stats.pending > result.pending and not process.exiting:
+            steps = [self._packing.submit(self._packer.drain)]
+        else:
             steps = self._begin_closing()
         deadline = time.monotonic() + _GRACE_FOR_SPOOLING
         for step in steps:
@@ -190,6 +199,9 @@ class Pipeline:
             for intake in self.intakes.values():
                 intake.reset()
             self._assemble(None)
+
+    def _calls(self) -> int:
+        return sum(intake.total for intake in self.intakes.values())
 
     def _on_first_call(self) -> None:
         if not process.exiting:
