@@ -15,6 +15,7 @@ EVERYTHING = f".[{','.join(EXTRAS)}]"
 
 
 def install(session, *groups):
+    """Install the project with every extra, and these dependency groups."""
     session.install("-e", EVERYTHING, *nox.project.dependency_groups(PROJECT, *groups))
 
 
@@ -66,6 +67,6 @@ def dist(session):
 
 @nox.session
 def bench(session):
-    """Rerun the benchmarks, or those named, into docs/benchmarks.md. ``--quick`` only tries them."""
+    """Rerun the benchmarks, or those named, into the docs. ``--quick`` only tries them."""
     install(session, "test", "bench")
     session.run("python", "-m", "benchmarks", *session.posargs)

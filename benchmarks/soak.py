@@ -1,8 +1,8 @@
 """Four processes share one state folder and track a million events between them, calling `persist`
 every 2,000. A random one is killed with SIGKILL about every half second and started again. The
-server fails one request in thirty: with a 503, with `internal`, or by keeping the batch and dropping
-the connection. A repeat is *regrouped* if it came in any request but a copy of its first, which is
-the kind that Pug's queue cannot recognise.
+server fails one request in thirty: with a 503, with `internal`, or by keeping the batch and
+dropping the connection. A repeat is *regrouped* if it came in any request but a copy of its first,
+which is the kind that Pug's queue cannot recognise.
 """
 
 import asyncio

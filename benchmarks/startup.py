@@ -1,5 +1,5 @@
-"""Whole processes, from start to exit, with bytecode already compiled. Each figure is the fastest of
-15 runs. The short script builds a client, tracks one event to the loopback sink and shuts down.
+"""Whole processes, from start to exit, with bytecode already compiled. Each figure is the fastest
+of 15 runs. The short script builds a client, tracks one event to the loopback sink and shuts down.
 """
 
 import os

@@ -105,9 +105,8 @@ class EventEncoder:
         message.distinct_id = who
         message.event_id = self._new_id(now) if event_id is None else _event_id(event_id)
         message.session_id = self._session_id if session_id is None else self._session(session_id)
-        template.time.seconds, template.time.nanos = divmod(
-            now - now % 1000 if timestamp is None else self._time(timestamp, now), 1_000_000_000
-        )
+        moment = now if timestamp is None else self._time(timestamp, now)
+        template.time.seconds, template.time.nanos = divmod(moment, 1_000_000_000)
         # Everything else that the server checks is true by construction.
         if kind not in self._good_kinds or who.startswith(_RESERVED_PREFIXES):
             self._check(message, kind)
@@ -141,14 +140,24 @@ class EventEncoder:
     def _filled(self, properties: dict[Any, Any], location: dict[str, Any]) -> Template:
         shape = (len(location), *location, *properties)
         template = self._templates.get(shape)
-        if template is None and all(map(is_good_key, properties)):
+        if template is None:
+            if not all(map(is_good_key, properties)):
+                return self._filled(self._converted(properties), location)
             template = self._templates[shape] = Template(properties, location)
-        if template is None or not fill(template.custom, properties.values()):
-            converted = convert_all(properties, as_property, "property", self._warn)
-            return self._filled({k: v for k, v in converted.items() if v is not None}, location)
+        if skipped := fill(template.custom, properties):
+            converted = self._converted({key: properties[key] for key in skipped})
+            if len(converted) < len(skipped):  # One is left out, so the event has another shape.
+                plain = {key: value for key, value in properties.items() if key not in skipped}
+                return self._filled(plain | converted, location)
+            fill(list(skipped.values()), converted)
         if location:
-            fill(template.location, location.values())
+            fill(template.location, location)
         return template
+
+    def _converted(self, properties: dict[Any, Any]) -> dict[str, Any]:
+        given = {key: value for key, value in properties.items() if value is not None}
+        converted = convert_all(given, as_property, "property", self._warn)
+        return {key: value for key, value in converted.items() if value is not None}
 
     def _check(self, message: events_pb2.Event, kind: str) -> None:
         bare = events_pb2.Event(

@@ -4,7 +4,7 @@ Looking a key up in a protobuf map costs ten times as much as setting a value th
 """
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 from math import isfinite
 from typing import Any
 
@@ -32,25 +32,26 @@ class Template:
         self.location = list(map(self.event.auto_properties.__getitem__, location_keys))
 
 
-def fill(slots: list[Any], values: Iterable[Any]) -> bool:
-    """Set each ``PropertyValue``. Returns false at a value that has to be converted first."""
-    try:
-        for slot, value in zip(slots, values):  # noqa: B905 - strict=True costs 100 ns
-            kind = type(value)
+def fill(slots: list[Any], properties: dict[str, Any]) -> dict[str, Any]:
+    """Set each ``PropertyValue``. Returns by key the slots whose values must be converted first."""
+    skipped = {}
+    for slot, (key, value) in zip(slots, properties.items()):  # noqa: B905 - strict= costs 100 ns
+        kind = type(value)
+        try:
             if kind is str:
-                slot.string_value = value[:MAX_TEXT]
+                slot.string_value = value if len(value) <= MAX_TEXT else value[:MAX_TEXT]
             elif kind is int:
                 slot.int_value = value
             elif kind is float and isfinite(value):
                 slot.double_value = value
             elif kind is bool:
                 slot.bool_value = value
-            elif kind is datetime and value.tzinfo is EPOCH.tzinfo:
+            elif kind is datetime and value.tzinfo is UTC:
                 span, stamp = value - EPOCH, slot.timestamp_value
                 stamp.seconds = span.days * 86_400 + span.seconds
                 stamp.nanos = span.microseconds * 1000
             else:
-                return False
-    except ValueError:  # An int beyond 64 bits, or a lone surrogate.
-        return False
-    return True
+                skipped[key] = slot
+        except ValueError:  # An int beyond 64 bits, or a lone surrogate.
+            skipped[key] = slot
+    return skipped

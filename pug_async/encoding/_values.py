@@ -31,7 +31,7 @@ def convert_all(
     """Convert each value. A bad key or value costs that entry only, with a warning."""
     converted = {}
     for key, value in values.items():
-        name = key.value if isinstance(key, Enum) else key
+        name = key.value if type(key) is not str and isinstance(key, Enum) else key
         try:
             if not is_good_key(name):
                 raise Unsendable("needs a key that is text and does not begin with $")
@@ -78,11 +78,14 @@ def repair(text: str) -> str:
 
 
 def _as_json(value: Any, integers: range, text: Callable[[str], str]) -> Any:
-    if type(value) is str:
+    kind = type(value)
+    if kind is str:
         return text(value)
-    if type(value) is list:
+    if kind is bool or (kind is int and value in integers):
+        return value
+    if kind is list:
         return [_as_json(item, integers, text) for item in value]
-    if type(value) is dict:
+    if kind is dict:
         return {
             text(key if type(key) is str else _json_key(key)): _as_json(item, integers, text)
             for key, item in value.items()
@@ -139,10 +142,10 @@ def _simplify(value: Any) -> object:
 _CONVERSIONS: tuple[tuple[Any, Callable[[Any], object]], ...] = (
     (Enum, lambda member: member.value),
     (str, str.__str__),
+    (Decimal, float),
     (UUID, str),
     ((date, time), lambda moment: moment.isoformat()),
     (timedelta, lambda span: span.total_seconds()),
-    (Decimal, float),
     (numbers.Integral, int),
     (numbers.Real, float),
     (os.PathLike, os.fsdecode),

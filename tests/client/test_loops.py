@@ -12,7 +12,7 @@ from tests.support.client import numbers, run_cleanly
 LOOPS = {
     "asyncio": "asyncio.new_event_loop",
     "uvloop": "__import__('uvloop').new_event_loop",
-    "eager": "lambda: (l := asyncio.new_event_loop(), l.set_task_factory(asyncio.eager_task_factory))[0]",
+    "eager": "eager_loop",
 }
 
 
@@ -24,6 +24,11 @@ def test_a_client_built_at_import_serves_one_loop_after_another(server, loop):
     output = run_cleanly(
         f"""
         pug = pug_async.Client()
+
+        def eager_loop():
+            loop = asyncio.new_event_loop()
+            loop.set_task_factory(asyncio.eager_task_factory)
+            return loop
 
         async def main(n):
             asyncio.get_running_loop().slow_callback_duration = 60  # The machine may be busy.

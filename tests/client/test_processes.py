@@ -90,7 +90,9 @@ async def test_events_never_go_to_another_endpoint(server):
         'import atexit; atexit.register(pug_async.SyncClient().track, "u", "k", {"n": 1})',
         """
         import threading
-        late = lambda: (threading.main_thread().join(), pug_async.Client().track_nowait("u", "k", {"n": 1}))
+        def late():
+            threading.main_thread().join()
+            pug_async.Client().track_nowait("u", "k", {"n": 1})
         threading.Thread(target=late).start()
         """,
     ],

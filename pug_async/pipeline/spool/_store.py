@@ -20,7 +20,7 @@ _SIDE_FILES = ("-wal", "-shm")
 # A run is what one round of packing added to a batch. Runs of one batch, joined in the order of
 # their ids, are its request. Times are nanoseconds since 1970.
 _SCHEMA = f"""
-PRAGMA page_size=8192;
+PRAGMA page_size=16384;
 PRAGMA auto_vacuum=INCREMENTAL;
 BEGIN;
 CREATE TABLE about (destination TEXT NOT NULL, synced_at INTEGER NOT NULL);
