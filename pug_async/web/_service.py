@@ -70,7 +70,7 @@ class Service:
         """The context that the server was started in, which every request inherits."""
         self._client = client
         self._time_left = self._timeout
-        self._warn = Warnings()
+        self.warn = Warnings()
 
     async def start(self) -> None:
         """Start the client, which also takes over what an earlier process left in the spool."""
@@ -101,7 +101,7 @@ class Service:
                 who = await who
         except Exception as error:
             # The error's own text could quote a token or a cookie.
-            self._warn(
+            self.warn(
                 "The user function raised %s, so a request was left anonymous. "
                 "Make it return None for a request without a user.",
                 type(error).__name__,

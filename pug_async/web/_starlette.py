@@ -1,16 +1,23 @@
 """What Starlette and FastAPI add to an ASGI scope. Neither has to be installed."""
 
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping
+from functools import cache
 from typing import Any
 
 
 def as_request(scope: MutableMapping[str, Any]) -> Mapping[str, Any]:
     """Return Starlette's request, which is also a mapping over the scope, or else the scope."""
+    request_class = _request_classes().get(scope["type"])
+    return request_class(scope) if request_class else scope
+
+
+@cache
+def _request_classes() -> dict[str, Callable[[MutableMapping[str, Any]], Mapping[str, Any]]]:
     try:
         from starlette.requests import HTTPConnection, Request
     except ModuleNotFoundError:
-        return scope
-    return Request(scope) if scope["type"] == "http" else HTTPConnection(scope)
+        return {}
+    return {"http": Request, "websocket": HTTPConnection}
 
 
 def route_template(scope: Mapping[str, Any], root_path: str) -> str | None:

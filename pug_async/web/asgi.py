@@ -63,10 +63,19 @@ class PugMiddleware:
         finally:
             current_frame.reset(token)
             request.release(exchange.sent)
-            if not service.started and "http.response.debug" in (scope.get("extensions") or ()):
-                # Outside a `with` block, Starlette's TestClient ends its loop with the request.
-                exchange.task = None
-                await finished(service.runner.idle())
+            if not service.started:
+                await self._without_lifespan(scope, exchange)
+
+    async def _without_lifespan(self, scope: Message, exchange: "_Exchange") -> None:
+        if "http.response.debug" in (scope.get("extensions") or ()):
+            # Outside a `with` block, Starlette's TestClient ends its loop with the request.
+            exchange.task = None
+            await finished(self._service.runner.idle())
+        elif "spec_version" in scope.get("asgi", ()):  # Servers state it, and httpx does not.
+            self._service.warn(
+                "PugMiddleware saw no lifespan, so shutdown will not wait for jobs or events. "
+                "Add it to the outermost app, and leave the server's lifespan on."
+            )
 
     async def _respond(self, scope: Message, exchange: "_Exchange") -> None:
         if not self._service.track_requests:

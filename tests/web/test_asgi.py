@@ -148,6 +148,14 @@ async def test_an_app_without_a_lifespan_still_gets_its_client_closed(client, se
     assert [event.distinct_id for event in server.events] == ["ann"]
 
 
+async def test_middleware_that_gets_no_lifespan_says_so(client, caplog):
+    app = Starlette(routes=[Mount("/", PugMiddleware(Response(), client))])
+    async with on_uvicorn(app) as session:
+        await get(session)
+        await get(session)
+    assert caplog.text.count("saw no lifespan") == 1
+
+
 async def test_a_failed_start_is_passed_on_after_its_events(client, server):
     @asynccontextmanager
     async def lifetime():
