@@ -38,7 +38,7 @@ class context:  # noqa: N801 - it is used like a function, as contextlib.suppres
     def __enter__(self) -> None:
         current_frame.set(Frame(self._given, current_frame.get()))
 
-    def __exit__(self, *exc_info: object) -> None:
+    def __exit__(self, *_: object) -> None:
         # No token is kept: one object may be open in many tasks, and FastAPI leaves a plain
         # dependency's block in another copy of the context than the one that entered it.
         frame = current_frame.get()

@@ -10,12 +10,10 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
-from anyio import CapacityLimiter, to_thread
-
 from pug_async._support import settings
 from pug_async._support.forks import abandon, reset_after_fork
 from pug_async._support.log import logger
-from pug_async._support.threads import finished
+from pug_async._support.threads import Worker, call_on, finished
 from pug_async.errors import PugError
 from pug_async.scope._context import current_frame
 
@@ -75,7 +73,7 @@ class JobRunner:
         self._tasks: set[asyncio.Future[Any]] = set()
         self._reports: set[asyncio.Future[Any]] = set()
         self._idle: Future[None] | None = None
-        self._limiters: WeakKeyDictionary[asyncio.AbstractEventLoop, CapacityLimiter] = (
+        self._pools: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Queue[Worker]] = (
             WeakKeyDictionary()
         )
 
@@ -165,10 +163,17 @@ class JobRunner:
                 await tidying
 
     async def _in_thread(self, call: Callable[[], Any]) -> Any:
+        """An executor will not do: a stuck job in one would keep the process from exiting."""
         loop = asyncio.get_running_loop()
-        if (limiter := self._limiters.get(loop)) is None:
-            limiter = self._limiters[loop] = CapacityLimiter(self._max_threads)
-        return await to_thread.run_sync(call, abandon_on_cancel=True, limiter=limiter)
+        if (free := self._pools.get(loop)) is None:
+            free = self._pools[loop] = asyncio.LifoQueue()
+            for _ in range(self._max_threads):
+                free.put_nowait(Worker("pug-later"))
+        worker = await free.get()
+        future = worker.submit(copy_context().run, call)
+        future.add_done_callback(lambda _: call_on(loop, partial(free.put_nowait, worker)))
+        await finished(future)
+        return future.result()
 
     def _cancelled(self, job: Job) -> None:
         if job in self._jobs:

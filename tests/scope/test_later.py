@@ -1,4 +1,6 @@
 import asyncio
+import subprocess
+import sys
 import threading
 from functools import partial
 
@@ -52,6 +54,19 @@ def test_a_job_cut_off_by_the_end_of_the_loop_is_logged_without_its_arguments(ca
     later.join(30)
     assert "later(sleep) was cancelled" in caplog.text
     assert "secret" not in caplog.text
+
+
+def test_a_stuck_thread_does_not_keep_the_process_alive():
+    script = """
+import asyncio, threading, pug_async
+started = threading.Event()
+async def main():
+    pug_async.later(lambda: (started.set(), threading.Event().wait()))
+    await asyncio.to_thread(started.wait)
+asyncio.run(main())
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert (ended.returncode, b"was cancelled" in ended.stderr) == (0, True)
 
 
 @pytest.mark.parametrize("error", [ValueError(), SystemExit(), StopIteration()])

@@ -160,12 +160,11 @@ async def test_a_failed_start_is_passed_on_after_its_events(client, server):
     @asynccontextmanager
     async def lifetime():
         await client.track("app", "starting")
-        raise OSError
-        yield
+        yield int("not a number")
 
     incoming, outgoing = asyncio.Queue(), asyncio.Queue()
     incoming.put_nowait({"type": "lifespan.startup"})
-    with pytest.raises(OSError):  # noqa: PT011
+    with pytest.raises(ValueError, match="not a number"):
         await fastapi_app(client, None, lifetime)({"type": "lifespan"}, incoming.get, outgoing.put)
     assert outgoing.get_nowait()["type"] == "lifespan.startup.failed"
     assert [event.kind for event in server.events] == ["starting"]
