@@ -54,6 +54,14 @@ class EnvelopeDecoder:
         self._buffer += data
         return self._messages()
 
+    @property
+    def has_message(self) -> bool:
+        """Whether a whole message, other than the closing envelope, is still to be taken."""
+        if len(self._buffer) < _HEADER.size:
+            return False
+        flags, length = _HEADER.unpack_from(self._buffer)
+        return not flags & _LAST and len(self._buffer) >= _HEADER.size + length
+
     def finish(self) -> None:
         """Say that a reply has no more bytes. Raises ``RpcError`` if it was cut short."""
         if not self._ended:

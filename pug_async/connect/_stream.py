@@ -10,6 +10,7 @@ from pug_async.connect._envelopes import STREAM_TYPE, EnvelopeDecoder, encode_en
 from pug_async.connect._protocol import error_from_reply, media_type
 from pug_async.connect._transport import Transport, read_body, translate_errors
 
+_BYTES_PER_RECEIVE = 256 * 1024
 _HEADERS = {
     "Content-Type": STREAM_TYPE,
     "Connect-Accept-Encoding": "gzip",
@@ -33,8 +34,8 @@ class ServerStream:
         self._decoder = EnvelopeDecoder()
         self._ready: Iterator[bytes] = iter(())
 
-    async def receive(self, patience: float) -> bytes | None:
-        """Return the next message, or ``None`` after a proper end.
+    async def receive(self, patience: float) -> list[bytes]:
+        """Return the next message and a few that came with it, or none after a proper end.
 
         Raises ``RpcError`` if the call fails, is cut off, or is silent for ``patience`` seconds.
         """
@@ -47,9 +48,13 @@ class ServerStream:
                         chunk = await self._content.readany()
             if not chunk:
                 self._decoder.finish()
-                return None
+                return []
             self._ready = self._decoder.feed(chunk)
-        return message
+        messages, size = [message], len(message)
+        while size < _BYTES_PER_RECEIVE and self._decoder.has_message:
+            messages.append(next(self._ready))
+            size += len(messages[-1])
+        return messages
 
     async def close(self) -> None:
         """Give the connection back, or drop it if the reply is unfinished."""

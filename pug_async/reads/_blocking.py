@@ -40,7 +40,7 @@ class BlockingReads:
     def _walk(self, pages: Pages) -> Generator[Any, None, None]:
         try:
             while (page := self._run(pages.next())) is not None:
-                yield from page[:]
+                yield from page
         finally:
             # Not waited for: the garbage collector may bring us here, on any thread or at exit.
             if (thread := self._reader.pipeline.own_thread).loop:

@@ -70,7 +70,7 @@ class Paged(Listing[_Item], Coroutine[Any, Any, _Reply], Generic[_Item, _Reply])
 async def _flatten(pages: Pages) -> AsyncGenerator[Any, None]:
     try:
         while (page := await pages.next()) is not None:
-            for item in page[:]:  # A slice is quicker than protobuf's own iteration.
+            for item in page:
                 yield item
     finally:
         await pages.close()

@@ -67,7 +67,7 @@ class StreamedPages(Pages):
     """Who was handed out after the last token, and so comes again if the stream is resumed."""
 
     async def next(self) -> Sequence[Any] | None:
-        """Return the next message's profiles, or ``None`` once the stream has properly ended."""
+        """Return the next profiles, or ``None`` once the stream has properly ended."""
         if self._deadline is None:
             unlimited = self._timeout is None
             self._deadline = math.inf if unlimited else self._reader.deadline(self._timeout)
@@ -96,14 +96,17 @@ class StreamedPages(Pages):
                 self._stream = ServerStream(self._reader.transport(), rpc.procedure, body, left)
             # Silence may be a dead connection or a slow query, so each attempt waits longer.
             patience = min(left, self._reader.timeout * (failures + 1))
-            if (message := await self._stream.receive(patience)) is None:
+            if not (messages := await self._stream.receive(patience)):
                 return None
-            if profiles := self._take(parse_message(rpc.response, message)):
+            profiles: list[Any] = []
+            for message in messages:
+                profiles += self._take(parse_message(rpc.response, message))
+            if profiles:
                 return profiles
         raise RpcError(Code.DEADLINE_EXCEEDED, "the list was not finished in time: raise timeout")
 
     def _take(self, reply: Any) -> Sequence[Any]:
-        profiles: Sequence[Any] = reply.profiles
+        profiles: Sequence[Any] = reply.profiles[:]
         if self._past_token:
             profiles = [each for each in profiles if each.id not in self._past_token]
         if reply.next_page_token:

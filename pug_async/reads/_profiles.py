@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Unpack
 
 from pug_async.reads import _erasure
 from pug_async.reads._blocking import BlockingReads, Reads, blocking, iterating
-from pug_async.reads._erasure import BY_EXTERNAL_ID, BY_ID
+from pug_async.reads._identity import BY_EXTERNAL_ID, BY_ID, find_profile, latest_events
 from pug_async.reads._listing import Listing
 from pug_async.reads._pages import StreamedPages
-from pug_async.reads._requests import build_request
 
 if TYPE_CHECKING:
     from pug_async.encoding import Id
@@ -66,10 +65,9 @@ class Profiles(Reads):
     async def exists(self, id: Id, *, timeout: float | None = None) -> bool:
         """Say whether Pug holds a profile or an event under this id, of whatever sort it is."""
         deadline = self._reader.deadline(timeout)
-        if await _erasure.find_profile(self._reader, id, (BY_EXTERNAL_ID, BY_ID), deadline):
+        if await find_profile(self._reader, id, (BY_EXTERNAL_ID, BY_ID), deadline):
             return True
-        request = build_request("activity.feed", id, {"page_size": 1, "include_bots": True})
-        return bool((await self._reader.send("activity.feed", request, deadline)).events)
+        return bool(await latest_events(self._reader, id, 1, deadline))
 
     async def delete(
         self, id: Id | pb.DeleteRequest, *, timeout: float | None = None

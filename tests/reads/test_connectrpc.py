@@ -15,6 +15,7 @@ from connectrpc.server import ConnectASGIApplication, Endpoint
 import pug_async
 from pug_async.reads._table import READS
 from pug_async.schema import rpcs
+from pug_proto.shared.profiles.v1.profiles_pb2 import GetDeletionRequestResponse
 from tests.support import eventually
 
 KEY = "prv_0123456789abcdef0123"
@@ -25,6 +26,7 @@ class Service(ConnectASGIApplication):
 
     def __init__(self, compressions):
         self.calls, self.errors, self.url, self.api_key = [], [], "", KEY
+        self.replies = []
         endpoints = {path: self.endpoint(rpc) for path, rpc in rpcs().items()}
         super().__init__(
             service=self,
@@ -39,7 +41,7 @@ class Service(ConnectASGIApplication):
             self.calls.append((rpc.procedure, request))
             if self.errors:
                 raise self.errors.pop(0)
-            return rpc.response()
+            return self.replies.pop(0) if self.replies else rpc.response()
 
         async def stream(request, context):
             self.calls.append((rpc.procedure, request))
@@ -107,3 +109,12 @@ async def test_errors_keep_their_code_and_message(server, pug):
         await pug.profiles.get("x")
     with pytest.raises(pug_async.RpcError, match="permission_denied: not yours"):
         [each async for each in pug.profiles.list()]
+
+
+async def test_waiting_for_an_erasure(server, pug):
+    server.replies = [GetDeletionRequestResponse(status=status) for status in (1, 2, 3, 2, 4)]
+    assert (await pug.profiles.wait_for_deletion("r")).status == 3
+    with pytest.raises(pug_async.RpcError, match="aborted: the erasure failed"):
+        await pug.profiles.wait_for_deletion("r")
+    with pytest.raises(pug_async.RpcError, match="deadline_exceeded"):
+        await pug.profiles.wait_for_deletion("r", timeout=0.3)
