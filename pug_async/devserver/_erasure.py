@@ -43,6 +43,7 @@ def _erase(record: Record, db: Connection, any_id: str, external_id: str | None)
             "INSERT INTO erasures VALUES (?, ?, ?, ?, ?)",
             (request_id, *(profile or (external_id, None)), erase(db, ids, person), now()),
         )
+    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # The log still holds the erased rows.
     record.forget(ids)
     return {"request_id": request_id, "status": pb.COMPLIANCE_REQUEST_STATUS_PENDING}
 

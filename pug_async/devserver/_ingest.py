@@ -13,7 +13,7 @@ from pug_async._support.sqlite import transaction
 from pug_async.devserver._record import Record
 from pug_async.devserver._refusals import add_refusals
 from pug_async.devserver._rules import Rules, invalid
-from pug_async.devserver._store import add_events, apply_identify
+from pug_async.devserver._store import add_events, apply_identify, remove_everything
 from pug_async.encoding import Event, Identify, decode_event, decode_identify
 from pug_async.errors import Code, RpcError
 from pug_async.schema import Violation
@@ -33,12 +33,18 @@ _TOO_LARGE = Violation("traits", "the identify is too large to queue", "identify
 
 
 class Ingestion:
-    """The three writing RPCs. Each runs on the database's writer thread."""
+    """The three writing RPCs. Every method runs on the database's writer thread."""
 
     def __init__(self, rules: Rules, record: Record, *, old: bool, max_message_bytes: int) -> None:
         self._rules, self._record = rules, record
         self._old, self._max_bytes = old, max_message_bytes
         self._recent: OrderedDict[int, float] = OrderedDict()
+
+    def reset(self, db: Connection) -> None:
+        with transaction(db):
+            remove_everything(db)
+        self._record.clear()
+        self._recent.clear()
 
     def batch_create(self, db: Connection, request: Any, public: bool) -> Any:
         reply, size = events_pb2.BatchCreateResponse(), 0
@@ -47,7 +53,7 @@ class Ingestion:
         refused = []
         for index, message in enumerate(request.events):
             event = self._judge_event(message, public)
-            if isinstance(event, Event) and event.event_id in kept:
+            if isinstance(event, Event) and event.event_id.lower() in kept:
                 event = [_REPEATED_ID]
             if not isinstance(event, Event):
                 refused.append((message, event))
@@ -56,7 +62,7 @@ class Ingestion:
             elif reason := self._enrich(event, message):
                 dropped[reason] += 1
             else:
-                kept[event.event_id] = event
+                kept[event.event_id.lower()] = event
                 size += message.ByteSize()
         add_refusals(db, refused)
         if refused and self._old:

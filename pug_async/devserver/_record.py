@@ -58,6 +58,14 @@ class Record:
         with self._lock:
             return list(self._identifies)
 
+    def traits(self, external_id: str) -> dict[str, Any]:
+        theirs = (each.traits for each in self.identifies() if each.external_id == external_id)
+        return {key: value for traits in theirs for key, value in traits.items() if key != "$ip"}
+
+    def clear(self) -> None:
+        with self._lock:
+            self._events, self._identifies, self.requests = {}, [], []
+
     def add_request(self, request: ReceivedRequest) -> None:
         if self._on:
             self.requests.append(request)

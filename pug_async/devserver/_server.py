@@ -108,8 +108,7 @@ class DevServer:
 
     def traits(self, external_id: str) -> dict[str, Any]:
         """Return what a person's ``identifies`` add up to. Empty if there were none."""
-        theirs = (each.traits for each in self.identifies if each.external_id == external_id)
-        return {key: value for traits in theirs for key, value in traits.items() if key != "$ip"}
+        return self._record.traits(external_id)
 
     async def call(self, request: Any) -> Any:
         """Answer a request message without HTTP, a key or any fault. Raises ``RpcError``.
@@ -171,6 +170,13 @@ class DevServer:
         if self._loop:
             call_on(self._loop, self._endpoint.release)
 
+    def reset(self) -> None:
+        """Recover, and remove all data and records. Blocks until a running server has done so."""
+        if not (self._loop and self._loop.is_running()):
+            raise RuntimeError("the server is not running: start it with `async with` or `with`")
+        self.recover()
+        asyncio.run_coroutine_threadsafe(self._endpoint.service.reset(), self._loop).result()
+
     def __enter__(self) -> Self:
         self._start()
         try:
@@ -229,6 +235,8 @@ class DevServer:
                 old=self._old,
                 max_message_bytes=self._max_message_bytes,
             )
+            taken = {resource.canonical for resource in self.app.router.resources()}
+            self.app.add_routes(web.get(path, _healthy) for path in {"/healthz", "/readyz"} - taken)
             runner = web.AppRunner(
                 self.app, access_log=None, auto_decompress=False, shutdown_timeout=0.25
             )
@@ -239,3 +247,7 @@ class DevServer:
             self.port = runner.addresses[0][1]
             self._started.set_result(None)
             await finished(self._stopping)
+
+
+async def _healthy(_request: web.Request) -> web.Response:
+    return web.Response(text="ok")

@@ -38,8 +38,9 @@ class Service:
     def __init__(
         self, database: Database, rules: Rules, record: Record, *, old: bool, max_message_bytes: int
     ) -> None:
-        self.database, self._rules, self._old = database, rules, old
+        self._database, self._rules, self._old = database, rules, old
         ingestion = Ingestion(rules, record, old=old, max_message_bytes=max_message_bytes)
+        self._ingestion = ingestion
         self._writes: dict[str, Callable[[sqlite3.Connection, Any, bool], Any]] = {
             "BatchCreate": ingestion.batch_create,
             "BatchIdentify": ingestion.batch_identify,
@@ -60,13 +61,17 @@ class Service:
             self._rules.check(request)
         try:
             if method in self._writes:
-                return await self.database.write(self._writes[method], request, public)
+                return await self._database.write(self._writes[method], request, public)
             async with asyncio.timeout_at(deadline):
-                return await self.database.read(self._read, _READS[method], request)
+                return await self._database.read(self._read, _READS[method], request)
         except TimeoutError:
             raise RpcError(Code.DEADLINE_EXCEEDED, "context deadline exceeded") from None
         except sqlite3.Error as error:
             raise RpcError(Code.INTERNAL, f"the dev server's database failed: {error}") from error
+
+    async def reset(self) -> None:
+        """Become as a new server is."""
+        await self._database.write(self._ingestion.reset)
 
     def _read(self, db: sqlite3.Connection, query: Callable[[Sql, Any], Any], request: Any) -> Any:
         return query(Sql(db, old=self._old), request)

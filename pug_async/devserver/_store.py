@@ -173,3 +173,10 @@ def erase(db: Connection, ids: Iterable[str], person: str | None) -> int:
     db.execute("DELETE FROM ids WHERE person = ?", (person,))
     db.execute("DELETE FROM people WHERE id = ?", (person,))
     return erased
+
+
+def remove_everything(db: Connection) -> None:
+    """Empty every table."""
+    tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
+    for (table,) in db.execute(tables).fetchall():
+        db.execute(f"DELETE FROM {table}")

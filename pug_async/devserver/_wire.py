@@ -1,6 +1,7 @@
 """The server's side of Connect's codecs, compression and envelopes. No I/O."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,13 +62,13 @@ class Wire:
 
     def parse(self, body: bytes) -> Any:
         """Return the request. Raises ``RpcError``."""
-        try:
-            if self.content_type.endswith("json"):
+        with suppress(DecodeError, json_format.ParseError, UnicodeDecodeError):
+            if not self.content_type.endswith("json"):
+                return self.rpc.request.FromString(body)
+            if body.lstrip().startswith(b"{"):  # Parse would take a list for an empty message.
                 return json_format.Parse(body, self.rpc.request(), ignore_unknown_fields=True)
-            return self.rpc.request.FromString(body)
-        except (DecodeError, json_format.ParseError, UnicodeDecodeError):
-            name = self.rpc.request.DESCRIPTOR.full_name
-            raise RpcError(Code.INVALID_ARGUMENT, f"the body is not a valid {name}") from None
+        name = self.rpc.request.DESCRIPTOR.full_name
+        raise RpcError(Code.INVALID_ARGUMENT, f"the body is not a valid {name}")
 
     def write(self, message: Any) -> bytes:
         """Return a reply's body, or one envelope of it."""
