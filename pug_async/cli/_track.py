@@ -51,19 +51,17 @@ def add_sending_options(parser: argparse.ArgumentParser, values: str) -> None:
 def send(args: argparse.Namespace, queue: Callable[[SyncClient, dict[str, Any]], None]) -> int:
     """Queue one call, wait for it, and say what became of it unless it arrived."""
     values = _parse_values(args.values)
-    with SyncClient(
-        args.api_key, endpoint=args.endpoint, timeout=args.timeout, close_timeout=0, on_error=_say
-    ) as pug:
+    reports: list[Undelivered] = []
+    options = {"endpoint": args.endpoint, "timeout": args.timeout, "close_timeout": 0}
+    with SyncClient(args.api_key, on_error=reports.append, **options) as pug:
         queue(pug, values)
         result = pug.flush(args.timeout)
-        if result.pending and not result.failed and pug.persist():
+        if result.pending and not reports and pug.persist():
             print("pug-async: do not repeat it: run `pug-async spool send` later", file=sys.stderr)
             return STILL_QUEUED
+    for report in reports:
+        print(f"pug-async: {report.reason}: {report.error}", file=sys.stderr)
     return int(not result)
-
-
-def _say(report: Undelivered) -> None:
-    print(f"pug-async: {report.reason}: {report.error}", file=sys.stderr)
 
 
 def _parse_values(arguments: list[str]) -> dict[str, Any]:

@@ -10,7 +10,8 @@ from pug_async.connect._envelopes import STREAM_TYPE, EnvelopeDecoder, encode_en
 from pug_async.connect._protocol import error_from_reply, media_type
 from pug_async.connect._transport import Transport, read_body, translate_errors
 
-_BYTES_PER_RECEIVE = 256 * 1024
+_BYTES_PER_RECEIVE = 128 * 1024
+"""Enough to spread the cost of a call from another thread, and little enough to stay in cache."""
 _HEADERS = {
     "Content-Type": STREAM_TYPE,
     "Connect-Accept-Encoding": "gzip",

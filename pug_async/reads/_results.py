@@ -119,10 +119,11 @@ def _list(message: Any) -> list[Any]:
 def _value(message: Any) -> Any:
     if text := message.string_value:
         return text
+    if number := message.number_value:
+        return int(number) if number.is_integer() and abs(number) <= _EXACT else _finite(number)
     match message.WhichOneof("kind"):
         case "number_value":
-            number = message.number_value
-            return int(number) if number.is_integer() and abs(number) <= _EXACT else _finite(number)
+            return 0
         case "bool_value":
             return message.bool_value
         case "struct_value":

@@ -11,8 +11,8 @@ from pug_async.cli import main
 from pug_async.testing import DevServer
 
 
-@pytest.fixture(autouse=True)
-def server(monkeypatch, isolated_environment):
+@pytest.fixture
+def server(monkeypatch):
     with DevServer() as server:
         monkeypatch.setenv("PUG_API_KEY", server.api_key)
         monkeypatch.setenv("PUG_ENDPOINT", server.url)
@@ -20,7 +20,7 @@ def server(monkeypatch, isolated_environment):
 
 
 @pytest.fixture
-def run(capsys):
+def run(capsys, server):
     def run(*arguments, status=0):
         assert main(arguments) == status
         return capsys.readouterr()
@@ -48,6 +48,11 @@ def test_in_an_outage_the_event_waits_for_the_next_command(server, run):
     server.recover()
     run("track", "u", "second")
     assert [event.kind for event in server.events] == ["first", "second"]
+
+
+def test_a_wrong_key_is_no_passing_fault(server, run):
+    server.fail("unauthenticated", message="invalid API key", times=None)
+    assert "invalid API key" in run("identify", "u", status=1).err
 
 
 def test_identify_get_list_and_delete(run):

@@ -8,14 +8,10 @@ from pug_async.pipeline.spool import SpoolFile
 from tests.support import eventually
 
 
-@pytest.fixture(autouse=True)
-def patient_with_a_loaded_machine(monkeypatch):
-    monkeypatch.setattr("pug_async.reads._erasure._HEAD_START", 30)
-
-
 @pytest.fixture
-async def pug(server):
-    """Sends only when it is flushed."""
+async def pug(server, monkeypatch):
+    """Sends only when it is flushed, however loaded the machine is."""
+    monkeypatch.setattr("pug_async.reads._erasure._HEAD_START", 30)
     async with client(server) as pug:
         yield pug
 

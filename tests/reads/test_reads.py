@@ -48,6 +48,11 @@ async def test_a_paged_call_is_awaited_or_walked(pug, server):
     with pug_async.SyncClient(server.api_key, endpoint=server.url) as blocking:
         assert blocking.activity.feed(7, page_size=4).events == first.events
         assert list(blocking.activity.iter_feed(7, page_size=2)) == walked
+        assert len(list(blocking.activity.iter_event_explorer())) == 235
+        assert len(list(blocking.activity.iter_profile_sessions(7))) == 1
+        assert list(blocking.insights.iter_segment_users(events=["export"], time_range=HOUR)) == [
+            "7"
+        ]
         assert len(list(blocking.profiles.list())) == 230
 
 
