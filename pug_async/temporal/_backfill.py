@@ -12,7 +12,8 @@ from typing import Literal
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, is_cancelled_exception
+from temporalio.exceptions import ActivityError
+from temporalio.exceptions import TimeoutError as ActivityTimeoutError
 
 from pug_async.importer import Options, Progress
 from pug_async.temporal._converter import Private
@@ -210,15 +211,20 @@ class BackfillWorkflow:
 
     async def _stop(self, handle: workflow.ActivityHandle[Report]) -> None:
         """End the activity, if it has not ended, and take its last report."""
-        if not handle.done():
+        if interrupted := not handle.done():
             handle.cancel()
         try:
             await workflow.wait_condition(handle.done)
             if not handle.cancelled():
                 self._take(handle.result().progress)
         except ActivityError as error:
-            if not is_cancelled_exception(error):  # Else it was between attempts.
+            # Temporal does not retry an activity that it was asked to cancel, so even a dead worker
+            # ends up here. If the fault is a lasting one, the next stint will meet it.
+            if not interrupted:
                 raise
+            if isinstance(error.cause, ActivityTimeoutError):
+                for report in error.cause.last_heartbeat_details:
+                    self._take(report.progress)
         finally:
             self._importing = False
 

@@ -21,6 +21,7 @@ MAX_CALL_BYTES = 1536 * 1024
 
 _MAX_PROPERTY_BYTES = 64 * 1024
 """No value that fits in a property's 1024 characters takes this much here."""
+_SMALL = frozenset({int, float, bool, type(None)})
 
 
 @dataclass(repr=False)
@@ -81,6 +82,8 @@ def _id(value: object) -> object:
 
 
 def _value(value: object, limit: int = _MAX_PROPERTY_BYTES) -> object:
+    if type(value) in _SMALL or (type(value) is str and len(value) <= MAX_TEXT):
+        return value
     try:
         size = len(_json.dumps(value))
     except Exception as error:

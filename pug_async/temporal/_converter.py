@@ -133,6 +133,8 @@ def _holds_ours(value: Any) -> bool:
         parts = [getattr(value, name, None) for name in fields]
     else:
         return _json.is_our_message(value)
+    if _SCALARS.issuperset(map(type, parts)):
+        return False
     return any(_holds_ours(part) for part in parts if type(part) not in _SCALARS)
 
 

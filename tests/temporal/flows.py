@@ -35,6 +35,8 @@ class Exported:
     rows: int
     cost: Decimal
     plan: Plan
+    due: datetime | None = None
+    day: date = date(2026, 1, 2)
 
 
 def awkward_values():
@@ -187,6 +189,7 @@ class Echo:
     ) -> tuple[profiles_pb2.Profile, Purchase, Exported]:
         assert (profile.external_id, purchase.product_id) == ("user_42", "sku")
         assert isinstance(exported, Exported)
+        assert (exported.cost, exported.due, exported.day.year) == (Decimal("0.5"), None, 2026)
         return await workflow.execute_activity("echo", profile, **QUICKLY), purchase, exported
 
 

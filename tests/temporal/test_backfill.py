@@ -8,8 +8,8 @@ from temporalio.client import (
 )
 
 import pug_async
-from pug_async.importer import Options
-from pug_async.temporal import Backfill, BackfillWorkflow
+from pug_async.importer import Options, Progress
+from pug_async.temporal import Backfill, BackfillProgress, BackfillWorkflow
 from tests.support import eventually
 from tests.temporal.rig import history_bytes, until, write_events
 
@@ -90,6 +90,29 @@ async def test_another_machine_resumes_mid_file_from_the_heartbeat(rig, tmp_path
         assert (await handle.result()).sent == rows
     assert numbers(rig.server.events) == list(range(rows))
     assert numbers(rig.sent())[:safe] == list(range(safe))  # None of those went twice.
+
+
+async def test_pausing_while_the_worker_is_dead_does_not_fail_it(rig, tmp_path):
+    await rig.connect()
+    async with rig.doomed_worker():
+        handle = await under_way(rig, tmp_path)
+    await handle.signal(BackfillWorkflow.pause)
+    async with rig.worker():
+        await until(handle, BackfillWorkflow.progress, lambda now: now.phase == "paused")
+        await handle.execute_update(BackfillWorkflow.set_rate, None)
+        await handle.signal(BackfillWorkflow.resume)
+        done = await handle.result()
+    assert done.sent + done.skipped == 3000
+    assert numbers(rig.server.events) == list(range(3000))
+
+
+def test_the_counts_do_not_fall_while_a_resumed_file_is_checked():
+    progress = BackfillProgress("running", files=2, files_done=1, sent=100)
+    totals = []
+    for phase, sent in [("checking", 0), ("sending", 30), ("checking", 0), ("sending", 45)]:
+        progress = progress._with_report(Progress("events.csv", phase, sent=sent))
+        totals.append(progress.sent)
+    assert totals == [100, 130, 130, 145]
 
 
 async def test_cancelling_stops_the_import_first(rig, tmp_path):

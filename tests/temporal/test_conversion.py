@@ -80,6 +80,7 @@ async def test_values_round_trip(theirs, value, hint):
 async def test_other_values_are_written_just_as_the_users_converter_writes_them():
     values = [Address(city="Oslo"), None, b"raw", {"a": 1}, RawValue(Payload(data=b"as it is"))]
     ours = converter(pydantic_data_converter)
+    assert (await ours.decode(await ours.encode(values[:1]), [Address]))[0].city == "Oslo"
     assert await ours.encode(values) == await pydantic_data_converter.encode(values)
 
 
