@@ -10,6 +10,7 @@ from pug_async._support.settings import check_count
 from pug_async.cli._common import print_table
 from pug_async.cli._dev import interrupt_on_sigterm, serve
 from pug_async.client import Client
+from pug_async.console import mount_dev_console
 from pug_async.devserver import DevServer, _shop
 from pug_async.errors import PugError
 from pug_async.reads import to_dict
@@ -31,6 +32,8 @@ def run(args: argparse.Namespace) -> int:
     """Run the demo, with a server, a key and a spool of its own."""
     check_count("--visitors", args.visitors, high=100_000)
     server = DevServer(record=False)
+    if args.open:
+        mount_dev_console(server)
     interrupt_on_sigterm()
     with server, tempfile.TemporaryDirectory(prefix="pug-demo-") as spool:
         print(f"Started a dev server at {server.url}. Nothing leaves this machine.\n", flush=True)
@@ -117,7 +120,7 @@ async def _show_profiles(pug: Client) -> None:
 
 async def _show_funnel(pug: Client, week: tuple[datetime, datetime]) -> None:
     reply = await pug.insights.query(
-        spec={"insight_type": "funnel", "events": [{"event": {"kind": k}} for k in _shop.FUNNEL]},
+        spec={"insight_type": "funnel", "events": list(_shop.FUNNEL)},
         time_range=week,
         granularity="day",
     )

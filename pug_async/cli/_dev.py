@@ -7,6 +7,7 @@ import time
 import webbrowser
 from contextlib import suppress
 
+from pug_async.console import mount_dev_console
 from pug_async.devserver import DevServer
 
 
@@ -35,6 +36,7 @@ def run(args: argparse.Namespace) -> int:
         data=args.data,
         record=False,
     )
+    mount_dev_console(server, host=args.host, token=args.token)
     interrupt_on_sigterm()
     try:
         with server:

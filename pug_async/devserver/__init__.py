@@ -3,7 +3,9 @@
 Users get it from ``pug_async.testing``. The queries here are for ``server.database.read``.
 """
 
+from pug_async.devserver._access import is_loopback
 from pug_async.devserver._arrivals import Progress, StoredEvent, arrivals, event_by_id, progress
+from pug_async.devserver._catalog import kinds
 from pug_async.devserver._record import ReceivedRequest
 from pug_async.devserver._refusals import Refusal, refusals
 from pug_async.devserver._server import DevServer
@@ -16,6 +18,8 @@ __all__ = [
     "StoredEvent",
     "arrivals",
     "event_by_id",
+    "is_loopback",
+    "kinds",
     "progress",
     "refusals",
 ]

@@ -10,10 +10,11 @@ from pug_async.schema import Rpc
 
 
 def is_loopback(host: str) -> bool:
-    """Say whether a name or address can only mean this machine."""
+    """Say whether a name or address can only mean this machine. No name is looked up."""
     with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost" or host.endswith(".localhost")
+        address = ipaddress.ip_address(host.strip("[]"))
+        return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+    return host.lower() == "localhost"
 
 
 class Access:
@@ -23,7 +24,7 @@ class Access:
         self._local, self._api_key = is_loopback(host), api_key
         if api_key is None and not self._local:
             raise ValueError(
-                "other machines can reach that host, so choose the one API key to accept"
+                "other machines can reach that host, so give the one key to accept (--api-key)"
             )
 
     def check_host(self, header: str) -> None:

@@ -1,5 +1,6 @@
 """What there is to filter on: GetFilterSchema and GetPropertyValues."""
 
+from sqlite3 import Connection
 from typing import Any
 
 from pug_async.devserver._database import now
@@ -10,6 +11,8 @@ from pug_proto import message_class
 from pug_proto.common.v1 import filter_schema_pb2 as pb
 
 _MAX_KINDS, _MAX_KEYS, _MAX_VALUES, _VALUE_DAYS = 1000, 500, 100, 30
+_KINDS = f"""SELECT kind, sum(events), max(last_seen) FROM shapes WHERE events > 0
+    GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {_MAX_KINDS}"""
 # Python's names for the types of properties, and SQLite's for those of traits.
 _TYPES = {
     **dict.fromkeys(["str", "text"], pb.PROPERTY_VALUE_TYPE_STRING),
@@ -18,6 +21,11 @@ _TYPES = {
     **dict.fromkeys(["bool", "true", "false"], pb.PROPERTY_VALUE_TYPE_BOOLEAN),
     "datetime": pb.PROPERTY_VALUE_TYPE_DATETIME,
 }
+
+
+def kinds(db: Connection) -> list[tuple[str, int]]:
+    """Return the most frequent kinds, each with its number of events. Cheap enough to poll."""
+    return [(kind, events) for kind, events, _ in db.execute(_KINDS)]
 
 
 def filter_schema(sql: Sql, request: Any) -> Any:
@@ -38,12 +46,11 @@ def filter_schema(sql: Sql, request: Any) -> Any:
 
     of_events = f"""key, sum(events), max(last_seen), value FROM shapes, json_each(types)
         WHERE events > 0 AND {_of_kind(sql, request)}"""
-    kinds = sql.rows(
-        f"""SELECT kind, sum(events), max(last_seen) FROM shapes WHERE events > 0
-        GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {_MAX_KINDS}"""
-    )
     return pb.GetFilterSchemaResponse(
-        events=[pb.EventNameMeta(name=k, count=n, last_seen_at=stamp(at)) for k, n, at in kinds],
+        events=[
+            pb.EventNameMeta(name=k, count=n, last_seen_at=stamp(at))
+            for k, n, at in sql.rows(_KINDS)
+        ],
         auto_property_keys=keys(f"{of_events} AND key GLOB '$*'"),
         custom_property_keys=keys(f"{of_events} AND key NOT GLOB '$*'"),
         profile_property_keys=keys(

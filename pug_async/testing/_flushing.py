@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from pug_async._support.threads import running_loop
 from pug_async.pipeline import Pipeline
 from pug_async.pipeline._process import process
 
@@ -23,8 +24,18 @@ def settle(pipelines: Iterable[Pipeline], timeout: float) -> int:
 
     The user's next ``flush`` still reports on those calls.
     """
-    return sum(
-        each.stats.pending
-        for each in pipelines
-        if each.stats.pending and not each.own_thread.call(each.confirm(timeout))
-    )
+    pending = 0
+    for each in pipelines:
+        if each.stats.pending:
+            _leave_this_loop(each)
+            if not each.own_thread.call(each.confirm(timeout)):
+                pending += each.stats.pending
+    return pending
+
+
+def _leave_this_loop(pipeline: Pipeline) -> None:
+    """Move the senders off the loop that we are about to block. They would notice, but slowly."""
+    home = pipeline._home
+    with home._lock:
+        if (senders := home._senders) and senders.loop is running_loop() is not home._pinned:
+            home._give_up(senders)

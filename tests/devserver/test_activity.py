@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from pug_async.devserver import arrivals, event_by_id, progress
+from pug_async.devserver import kinds as count_kinds
 from pug_proto.shared.activity.v1.activity_pb2 import GetEventExplorerRequest
 from tests.devserver.calls import T0, at, during, event, where
 
@@ -143,7 +144,8 @@ async def test_following_and_searching_arrivals(api, server):
     await api.send(event(kind="a", seconds=9, properties={"q": 'say "100%"'}))
     mark = await server.database.read(progress)
     await api.send(event("v", "b"), event("v", "c"))
-    assert (mark.events, mark.people) == (1, 1)
+    assert (mark.events, mark.people, mark.last_refusal) == (1, 1, 0)
+    assert await server.database.read(count_kinds) == [("a", 1), ("b", 1), ("c", 1)]
     assert await found(after=mark.last_event) == ["c", "b"]
     assert await found(before=mark.last_event + 1) == ["a"]
     assert await found(search='SAY "100%') == await found(search="%") == ["a"]

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
@@ -47,8 +48,10 @@ def test_the_demo_reads_back_all_it_sent_and_leaves_the_users_settings_alone():
 
 @needs_signals
 def test_the_demo_can_stay_up(tmp_path):
-    with serving("demo", "--open", "--visitors", "20", tmp_path=tmp_path) as (pug, _):
+    with serving("demo", "--open", "--visitors", "20", tmp_path=tmp_path) as (pug, url):
         assert len(list(pug.profiles.list())) == 20
+        with urlopen(url) as console:
+            assert console.headers.get_content_type() == "text/html"
 
 
 @needs_signals

@@ -7,6 +7,7 @@ import pytest
 from pug_async import Client, RpcError, context, remove_pii
 from pug_async.events import Purchase
 from pug_async.testing import RecordingClient, assert_identified, assert_tracked
+from tests.support import eventually
 
 
 async def test_a_recorder_holds_what_pug_would_get():
@@ -77,6 +78,14 @@ async def test_any_client_of_a_server_is_flushed_even_one_on_this_loop(pug_serve
     async with Client(max_wait=600) as pug:
         await pug.track("ada", "seen")
         assert_tracked(pug_server, "ada", "seen")
+
+
+async def test_a_request_that_this_loop_has_in_flight_does_not_hold_up_an_assertion(pug_server):
+    pug_server.hang()
+    async with Client(max_wait=0) as pug:
+        await pug.track("ada", "seen")
+        await eventually(lambda: pug_server.requests)
+        assert_tracked(pug_server, "ada", "seen", times=1)
 
 
 async def test_absence_is_not_asserted_while_events_are_stuck(pug_server, pug_client):
