@@ -88,8 +88,10 @@ def generate() -> str:
             module.typed_dict(title, f"The keywords of ``{name}``.", fields)
     header = HEADER.format(imports="\n".join(sorted(module.imports)))
     source = "\n".join([header, *module.definitions.values()])
-    ruff = [sys.executable, "-m", "ruff", "format", "--stdin-filename", str(TARGET)]
-    return subprocess.run(ruff, input=source, stdout=subprocess.PIPE, text=True, check=True).stdout
+    for action in (["check", "--quiet", "--select", "I", "--fix"], ["format"]):
+        ruff = [sys.executable, "-m", "ruff", *action, "--stdin-filename", str(TARGET)]
+        source = subprocess.check_output(ruff, input=source, text=True)
+    return source
 
 
 def main() -> None:

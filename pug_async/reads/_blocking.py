@@ -1,9 +1,11 @@
 """The reads without ``await``: each async method, run on the client's own loop."""
 
+import asyncio
 from collections.abc import Callable, Coroutine, Generator
 from functools import wraps
 from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 
+from pug_async._support.threads import running_loop
 from pug_async.reads._listing import Listing
 from pug_async.reads._pages import Pages
 from pug_async.reads._reader import Reader
@@ -31,11 +33,22 @@ class BlockingReads:
     def _run(self, coroutine: Coroutine[Any, Any, _T]) -> _T:
         try:
             self._reader.transport()  # A client that cannot read must start nothing.
+            loop = self._session_loop
+            if loop and (loop is running_loop() or not loop.is_running()):
+                raise RuntimeError(
+                    "a blocking read needs the session's loop to be running in another thread:"
+                    " use Client, or leave session out"
+                )
             self._reader.pipeline.start()  # It keeps the loop, and the connections, until close.
         except BaseException:
             coroutine.close()
             raise
-        return self._reader.pipeline.own_thread.call(coroutine)
+        return self._reader.pipeline.own_thread.call(_on(loop, coroutine) if loop else coroutine)
+
+    @property
+    def _session_loop(self) -> asyncio.AbstractEventLoop | None:
+        """The loop of the user's own session, which works on no other."""
+        return self._reader.pipeline._home._pinned
 
     def _walk(self, pages: Pages) -> Generator[Any, None, None]:
         try:
@@ -43,8 +56,15 @@ class BlockingReads:
                 yield from page
         finally:
             # Not waited for: the garbage collector may bring us here, on any thread or at exit.
-            if (thread := self._reader.pipeline.own_thread).loop:
+            loop, thread = self._session_loop, self._reader.pipeline.own_thread
+            if loop and loop.is_running():
+                asyncio.run_coroutine_threadsafe(pages.close(), loop)
+            elif thread.loop and not loop:
                 thread.submit(pages.close())
+
+
+async def _on(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, _T]) -> _T:
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, loop))
 
 
 def blocking(

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from datetime import timedelta
 
+import aiohttp
 import pytest
 
 import pug_async
@@ -98,6 +99,15 @@ async def test_retries_end_with_the_timeout(pug, server):
 def test_one_client_reads_from_many_loops(server):
     pug = pug_async.Client(server.api_key, endpoint=server.url)
     assert [len(asyncio.run(pug.activity.feed("u")).events) for _ in range(3)] == [0, 0, 0]
+
+
+async def test_a_sync_client_reads_on_the_loop_of_its_session(server):
+    async with aiohttp.ClientSession() as session:
+        pug = pug_async.SyncClient(server.api_key, endpoint=server.url, session=session)
+        assert await asyncio.to_thread(list, pug.profiles.list()) == []
+        with pytest.raises(RuntimeError, match="use Client"):
+            pug.profiles.exists("u")
+        await asyncio.to_thread(pug.close)
 
 
 async def test_a_disabled_client_says_so():
