@@ -1,0 +1,65 @@
+"""Doing something once across processes."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from pug_async._support.backoff import Backoff
+from pug_async.brokers._errors import BrokerError
+from pug_async.brokers._interface import Store
+from pug_async.brokers._messages import new_id
+
+__all__ = ["once"]
+
+_BACKOFF = Backoff(0.1, 2.0)
+
+
+async def once(
+    store: Store, key: str, act: Callable[[], Awaitable[bytes]], ttl: float, lease: float = 15.0
+) -> bytes:
+    """Return the key's value. If it has none, one caller acts and the others wait for that.
+
+    If ``act`` raises, or its process is silent for ``lease`` seconds, the next caller acts. Once
+    begun, it outlives a cancelled caller: the store owns it, and waits a little for it on closing.
+    """
+    owner = new_id()
+
+    async def claim() -> bytes | bool | None:
+        found = await store.claim(key, owner, lease)
+        return None if found is False else found
+
+    async def keep() -> None:
+        while True:
+            await asyncio.sleep(lease / 3)
+            with suppress(BrokerError):
+                await claim()
+
+    async def act_and_record() -> bytes:
+        keeper, value = asyncio.create_task(keep()), None
+        try:
+            value = await act()
+            return value
+        finally:
+            keeper.cancel()
+            await _release(store, key, owner, value, ttl)
+
+    if isinstance(found := await store.waiters.until(key, claim), bytes):
+        return found
+    acting = asyncio.create_task(act_and_record())
+    store.acting.add(acting)
+    acting.add_done_callback(store.acting.discard)
+    await asyncio.wait([acting])
+    return acting.result()
+
+
+async def _release(store: Store, key: str, owner: str, value: bytes | None, ttl: float) -> None:
+    """An effect without its record would be repeated, so a value outlasts an outage."""
+    failures = 0
+    while True:
+        try:
+            return await store.release(key, owner, value, ttl)
+        except BrokerError:
+            if value is None:
+                return None
+        failures += 1
+        await asyncio.sleep(_BACKOFF.delay(failures))

@@ -1,0 +1,127 @@
+"""Queues that serve as small tables, because AMQP can neither list queues nor look into one.
+
+A reader takes every message and then gives them back, under a lock so that it sees them all.
+"""
+
+import asyncio
+import random
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiormq.exceptions import ChannelAccessRefused
+from pamqp.commands import Basic
+
+from pug_async.brokers.rabbitmq._server import Channel, Server
+from pug_async.brokers.rabbitmq._topology import QUORUM
+from pug_async.brokers.rabbitmq._wire import send_raw
+
+
+class Board:
+    """Notes by key, where the latest stands. Call it inside ``Server.guard``."""
+
+    def __init__(self, server: Server, name: str, *, ttl: int | None = None) -> None:
+        self._server = server
+        self._name = f"{server.prefix}.{name}"
+        self._arguments = {"x-message-ttl": ttl * 1000} if ttl else QUORUM
+        self._stamp = 0
+        self._declaring = asyncio.Lock()
+        self._reading = asyncio.Lock()
+
+    async def post(self, key: str, body: bytes, headers: dict[str, Any] | None = None) -> None:
+        """Return once the server has a note."""
+        channel = await self._server.publisher()
+        await self._declare()
+        self._stamp = max(self._stamp + 1, time.time_ns() // 1000)
+        headers = {**(headers or {}), "stamp": self._stamp}
+        properties = Basic.Properties(delivery_mode=2, correlation_id=key, headers=headers)
+        await send_raw(channel, "", self._name, body, properties)
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[dict[str, Any]]:
+        """Give a block the notes. Those that it deletes, and those superseded, go for good."""
+        await self._declare()
+        async with self._reading, self._locked() as channel:
+            everything = await self._take_all(channel)
+            notes = {note.header.properties.correlation_id: note for note in everything}
+            yield notes
+            kept = {note.delivery.delivery_tag for note in notes.values()}
+            for note in everything:
+                if note.delivery.delivery_tag not in kept:
+                    await channel.basic_ack(note.delivery.delivery_tag, wait=False)
+            if kept:
+                await channel.basic_nack(max(kept), multiple=True, requeue=True)
+                await self._until_back(channel, len(kept))
+
+    async def read(self) -> dict[str, bytes]:
+        """Return the notes' bodies."""
+        async with self.open() as notes:
+            return {key: note.body for key, note in notes.items()}
+
+    async def _declare(self) -> None:
+        async with self._declaring:
+            if self in self._server.declared:
+                return
+            async with self._server.scratch() as channel:
+                await channel.queue_declare(self._name, durable=True, arguments=self._arguments)
+                await channel.queue_declare(f"{self._name}.lock", durable=True)
+            self._server.declared.add(self)
+
+    @asynccontextmanager
+    async def _locked(self) -> AsyncIterator[Channel]:
+        """The lock is being the exclusive consumer of an empty queue."""
+        while True:
+            async with self._server.scratch() as channel:
+                try:
+                    await channel.basic_consume(f"{self._name}.lock", _ignore, exclusive=True)
+                except ChannelAccessRefused as refusal:
+                    if "exclusive" not in str(refusal):
+                        raise
+                else:
+                    yield channel
+                    return
+            await asyncio.sleep(random.uniform(0.005, 0.05))
+
+    async def _count(self, channel: Channel) -> int:
+        return int((await channel.queue_declare(self._name, passive=True)).message_count)
+
+    async def _take_all(self, channel: Channel) -> list[Any]:
+        notes: list[Any] = []
+        arrived = asyncio.Event()
+
+        async def collect(note: Any) -> None:
+            notes.append(note)
+            arrived.set()
+
+        expected, tags = await self._count(channel), []
+        while len(notes) < expected:
+            # A quorum queue sends one consumer at most 2000 that it has not acknowledged.
+            enough = min(expected, len(notes) + 2000)
+            tags.append((await channel.basic_consume(self._name, collect)).consumer_tag)
+            while len(notes) < enough:
+                arrived.clear()
+                try:
+                    await asyncio.wait_for(arrived.wait(), 0.25)
+                except TimeoutError:  # Some may have expired since they were counted.
+                    if self._arguments is not QUORUM and not await self._count(channel):
+                        enough = expected = 0
+        for tag in tags:
+            await channel.basic_cancel(tag)
+        return sorted(notes, key=stamp_of)
+
+    async def _until_back(self, channel: Channel, count: int) -> None:
+        """Hold the lock until the next reader would find them."""
+        for _ in range(50):
+            if await self._count(channel) >= count:
+                return
+            await asyncio.sleep(0.005)
+
+
+def stamp_of(note: Any) -> int:
+    """Return when a note was posted, in Unix microseconds."""
+    return int((note.header.properties.headers or {}).get("stamp", 0))
+
+
+async def _ignore(_message: object) -> None:
+    pass

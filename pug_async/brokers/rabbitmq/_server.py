@@ -1,0 +1,152 @@
+"""The connection to RabbitMQ and its channels, opened again on the first use after a failure.
+
+We work on the aiormq channels under aio-pika, whose own messages cost more than a task does.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+import aio_pika
+from aio_pika.abc import AbstractConnection
+from aiormq.exceptions import AMQPError, DeliveryError
+from pamqp.exceptions import PAMQPException
+from yarl import URL
+
+from pug_async._support.settings import redact
+from pug_async.brokers._errors import BrokerError
+from pug_async.brokers._urls import TIME_LIMIT, split_options
+
+_FAILURES = (AMQPError, PAMQPException, OSError, EOFError, RuntimeError)
+
+Channel = Any
+"""An ``aiormq.Channel``, whose abstract class lacks some of what we use."""
+
+
+class Target(NamedTuple):
+    """A URL or the user's connection, and our names on the server."""
+
+    given: str | AbstractConnection
+    prefix: str
+    exchange: str
+    destination: str
+
+    def __repr__(self) -> str:
+        return f"<Target {self.destination}>"
+
+
+def locate(given: object) -> tuple[Target, str]:
+    """Check a URL or a connection."""
+    if not isinstance(given, str | AbstractConnection):
+        raise ValueError("a RabbitMQ connection must be one that aio_pika.connect returned")
+    own = isinstance(given, str)
+    url, ours = split_options(str(given if own else given.url), prefix="pug", exchange="")  # type: ignore[union-attr]
+    url, tuning = split_options(url, heartbeat="10")
+    if not tuning["heartbeat"].isdigit():
+        raise ValueError("the URL's heartbeat must be a whole number of seconds")
+    url += ("&" if "?" in url else "?") + urlencode(tuning)
+    prefix, destination = ours["prefix"], redact(url)
+    target = Target(url if own else given, prefix, ours["exchange"] or prefix, destination)
+    return target, f"{destination}?{urlencode(ours)}"
+
+
+class Server:
+    """Hands out channels."""
+
+    def __init__(self, target: Target) -> None:
+        self.prefix = target.prefix
+        self.exchange = target.exchange
+        self._target = target
+        self._connection = None if isinstance(target.given, str) else target.given
+        self._connecting, self._opening = asyncio.Lock(), asyncio.Lock()
+        self._publisher: Channel = None
+        self.declared: set[object] = set()
+        """What is known to exist. It is forgotten after any failure."""
+
+    @asynccontextmanager
+    async def guard(self, limit: float | None = TIME_LIMIT) -> AsyncIterator[None]:
+        """Give a block a time limit, and turn its failure into ``BrokerError``."""
+        try:
+            async with asyncio.timeout(limit):
+                yield
+        except BrokerError:
+            raise
+        except (Exception, asyncio.CancelledError) as error:
+            # A closing connection ends what waits on it with any of these.
+            task = asyncio.current_task()
+            if isinstance(error, asyncio.CancelledError):
+                if task and task.cancelling():
+                    raise
+            elif type(error) is not Exception and not isinstance(error, _FAILURES):
+                raise
+            self.declared.clear()
+            raise self.failure(_reason(error)) from None
+
+    def failure(self, reason: str) -> BrokerError:
+        """Return our error."""
+        where = self._target.destination
+        return BrokerError(f"RabbitMQ at {where} failed ({reason}): check it and its URL")
+
+    async def channel(self) -> Channel:
+        """Return a new channel with publisher confirms. The caller closes it."""
+        async with self._connecting:
+            if isinstance(self._target.given, str) and not self._is_connected():
+                await self._disconnect()
+                self._connection = aio_pika.Connection(URL(self._target.given))
+                await self._connection.connect()
+            if not (self._connection and self._connection.transport and self._is_connected()):
+                raise self.failure("the connection is closed")
+            connection = self._connection.transport.connection
+        return await connection.channel(publisher_confirms=True, on_return_raises=True)
+
+    @asynccontextmanager
+    async def scratch(self) -> AsyncIterator[Channel]:
+        """Give a block a channel of its own, since a refusal closes one."""
+        channel = await self.channel()
+        try:
+            yield channel
+        finally:
+            await close_channel(channel)
+
+    async def publisher(self) -> Channel:
+        """Return the channel that publishing shares."""
+        async with self._opening:
+            if self._publisher is None or self._publisher.is_closed:
+                self.declared.clear()
+                self._publisher = await self.channel()
+        return self._publisher
+
+    async def close(self) -> None:
+        """Close the connection, if it is ours."""
+        await close_channel(self._publisher)
+        if isinstance(self._target.given, str):
+            await self._disconnect()
+
+    def _is_connected(self) -> bool:
+        transport = self._connection and self._connection.transport
+        return bool(transport and not transport.connection.is_closed)
+
+    async def _disconnect(self) -> None:
+        if connection := self._connection:
+            self._connection = None
+            with suppress(Exception):
+                async with asyncio.timeout(2):
+                    await connection.close()
+
+
+async def close_channel(channel: Channel) -> None:
+    """Close a channel in any state. What it has not acknowledged goes back to its queue."""
+    if channel is not None and not channel.is_closed:
+        with suppress(Exception):
+            async with asyncio.timeout(2):
+                await channel.close()
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, DeliveryError):  # Its text holds the message.
+        return "no queue is bound for that route" if error.message else "it refused a message"
+    if isinstance(error, TimeoutError):
+        return "no answer in time"
+    return str(error).rstrip(".") or "the connection was lost"
