@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 from uuid import UUID
 
 import aiohttp
@@ -37,6 +37,9 @@ from pug_async.pipeline import (
 )
 from pug_async.pipeline.spool import project_folder
 
+if TYPE_CHECKING:
+    from pug_async.brokers import Source
+
 
 class BaseClient:
     """Builds the pipeline from the options. Nothing starts, on disk or off, until first use."""
@@ -61,6 +64,7 @@ class BaseClient:
         on_error: OnError | None = None,
         enabled: bool = True,
         session: aiohttp.ClientSession | None = None,
+        broker: str | None = None,
     ) -> None:
         """Check the options, and raise ``ValueError`` for a bad one.
 
@@ -83,6 +87,8 @@ class BaseClient:
                 in a thread, and an async one on the loop.
             enabled: ``False`` ignores every call, and needs no key.
             session: An aiohttp session to send with, on its own loop. It is never closed.
+            broker: The URL of a SQLite, Redis or RabbitMQ broker. Batches go there, and a relay
+                sends them to Pug. Only reads then need a key.
         """
         settings.check_seconds("timeout", timeout, zero=False)
         settings.check_seconds("close_timeout", close_timeout)
@@ -101,13 +107,17 @@ class BaseClient:
         self._timeout = timeout
         self._capacity = max_queue_size
         self._endpoint = settings.resolve_endpoint(endpoint) if enabled else ""
-        key = settings.resolve_api_key(api_key) if enabled else ""
+        keyless = broker is not None and api_key is None and not os.environ.get("PUG_API_KEY")
+        key = settings.resolve_api_key(api_key) if enabled and not keyless else ""
         root = _spool_root(spool) if enabled else None
-        self._connect = Transport(self._endpoint, key, session).twin
+        self._connect = _no_key if keyless else Transport(self._endpoint, key, session).twin
+        self._broker = _locate(broker) if enabled and broker is not None else None
+        self._destination = self._broker.destination if self._broker else self._endpoint
+        owner = (self._broker.identity, "") if self._broker else (self._endpoint, key)
         self._pipeline = Pipeline(
             Settings(
-                folder=root and project_folder(root, self._endpoint, key),
-                destination=self._endpoint,
+                folder=root and project_folder(root, *owner),
+                destination=self._destination,
                 max_spool_bytes=max_spool_bytes,
                 max_batch_size=max_batch_size,
                 max_wait=max_wait,
@@ -127,7 +137,7 @@ class BaseClient:
         weakref.finalize(self, self._pipeline.disown)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self._endpoint or 'disabled'}>"
+        return f"<{type(self).__name__} {self._destination or 'disabled'}>"
 
     @property
     def stats(self) -> Stats:
@@ -172,6 +182,10 @@ class BaseClient:
 
     def _sink_factory(self) -> Callable[[], Sink]:
         """What it returns must not refer to the client, or a forgotten one would live for ever."""
+        if self._broker:
+            from pug_async.pipeline._broker_sink import BrokerSink
+
+            return partial(BrokerSink, self._broker, self._timeout)
         return partial(_pug_sink, self._connect, self._timeout)
 
     def _start(self) -> None:
@@ -182,6 +196,8 @@ class BaseClient:
         return await self._pipeline.flush(timeout) if self._enabled else FlushResult()
 
     async def _persist(self) -> bool:
+        if self._broker:
+            return await self._pipeline.confirm(self._timeout)
         return not self._enabled or await self._pipeline.persist()
 
     async def _close(self, timeout: float | None) -> FlushResult:
@@ -190,6 +206,18 @@ class BaseClient:
 
 def _pug_sink(connect: Callable[[], Transport], timeout: float) -> Sink:
     return PugSink(connect(), timeout)
+
+
+def _no_key() -> Transport:
+    raise ValueError("reads go to Pug and not to the broker: pass api_key or set PUG_API_KEY")
+
+
+def _locate(broker: object) -> "Source":
+    from pug_async.brokers import Source
+
+    if not isinstance(broker, str):
+        raise ValueError("broker must be a URL, such as redis://localhost:6379/0")
+    return Source(broker)
 
 
 def _check_hooks(before_send: object, on_error: object) -> None:

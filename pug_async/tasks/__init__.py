@@ -16,6 +16,7 @@ from pug_async.tasks._errors import (
 )
 from pug_async.tasks._loading import load_app
 from pug_async.tasks._metrics import ClientCollector
+from pug_async.tasks._monitor import monitor
 from pug_async.tasks._relay import Relay
 from pug_async.tasks._views import Health, Page, QueueInfo, SubscriberInfo, TaskInfo, WorkerInfo
 from pug_async.tasks._worker import Worker
@@ -47,4 +48,5 @@ __all__ = [
     "Worker",
     "WorkerInfo",
     "load_app",
+    "monitor",
 ]

@@ -69,8 +69,9 @@ class Runner:
         if self._threads.overdue and message.id in self._threads.overdue.values():
             return put_back(message, 0.5)
         handler = self._registry.find(message.queue, envelope.task)
-        name, started_at = handler.name if handler else envelope.task, time.time()
-        envelope.task = name
+        name, started_at = handler.name if handler else "(unknown)", time.time()
+        if handler:
+            envelope.task = name
         ctx = TaskContext(
             message.id, name, message.queue, envelope.attempt, self._worker_id, envelope.key
         )

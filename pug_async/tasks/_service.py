@@ -26,6 +26,7 @@ class Service(ABC):
     Attributes:
         id: Its name in heartbeats and attempts.
         queues: Those that it takes from.
+        destination: The broker's URL without credentials.
     """
 
     def __init__(
@@ -36,6 +37,7 @@ class Service(ABC):
         check_seconds("lease", lease, zero=False)
         self.id = f"{socket.gethostname()}-{os.getpid()}-{os.urandom(3).hex()}"
         self.queues = queues
+        self.destination = link.source.destination
         self._link = link
         self._concurrency = concurrency
         self._grace = grace
