@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import io
 import json
 import logging
 import sys
@@ -15,6 +16,7 @@ from pug_async.client import Client
 from pug_async.encoding import Event
 from pug_async.importer import Options, Preview, Progress, import_files, preview_file
 from pug_async.importer._options import CHOICES, TYPES
+from pug_async.importer._rejects import SUFFIX
 
 _SOME_REJECTED = 3
 _FLAGS = {
@@ -81,9 +83,14 @@ async def run(args: argparse.Namespace) -> int:
     given = {field.name: getattr(args, field.name) for field in dataclasses.fields(Options)}
     given |= {name: dict(given[name] or ()) for name in _PAIRS}
     options = Options(**{name: value for name, value in given.items() if value is not None})
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Any name must print, in any locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # On a second run, *.jsonl also matches the rejects of the first.
+    rejects = {file + SUFFIX for file in args.files}
+    files = [file for file in args.files if file not in rejects]
     if args.dry_run:
         rejected = 0
-        for file in args.files:
+        for file in files:
             _show(file, preview := await preview_file(file, options))
             rejected += preview.rejected
         return _SOME_REJECTED if rejected else 0
@@ -91,7 +98,7 @@ async def run(args: argparse.Namespace) -> int:
     with closing(_Display()) as display:
         results = await import_files(
             client,
-            args.files,
+            files,
             options,
             rate=args.rate,
             rejects=args.rejects,
@@ -181,7 +188,7 @@ def _show(file: str, preview: Preview) -> None:
         print(printable(json.dumps(fields, ensure_ascii=False, default=lambda t: t.isoformat())))
     for line, reason in preview.problems:
         print(printable(f"line {line}: {reason}"))
-    good = preview.total - preview.rejected
+    good = preview.total - preview.rejected - preview.skipped
     print(f"Dry run, nothing sent: {good:,} good, {preview.rejected:,} would be rejected.")
 
 

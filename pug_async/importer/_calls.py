@@ -14,14 +14,15 @@ from pug_async._support.snapshot import Unsendable, snapshot
 from pug_async.encoding._ids import as_uuid
 from pug_async.encoding._values import MAX_TEXT, as_trait
 from pug_async.importer._errors import BadRowError
-from pug_async.importer._plan import Plan
+from pug_async.importer._plan import Column, Plan
 from pug_async.importer._records import Names, Record
-from pug_async.importer._types import NOTHING, Convert, as_text, converter
+from pug_async.importer._types import NOTHING, Convert, as_text
 
 Draft = tuple[bytes, str | None, tuple[Any, ...]]
 """A row's mark, its own id as a UUID if it has one, and the call's other arguments."""
 
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
+_QUOTED = re.compile(r": '(-?\d+|(?i:true|false))(?:[.,](\d+))?',")
 _DAY = 86_400_000
 _Fields = list[tuple[int, str, Convert]]
 
@@ -44,7 +45,7 @@ class Drafter:
         self._plan, self._options = plan, plan.options
         self._file = bytes.fromhex(fingerprint)[:10]
         self._roles = plan.survey.roles
-        self._converters = {c.name: self._converter(c.name, c.type) for c in plan.columns if c.key}
+        self._converters = {c.name: self._converter(c) for c in plan.columns if c.key}
         self._layout = lru_cache(256)(self._lay_out)
         self.draft: Callable[[Record], Draft] = (
             self._person if self._options.profiles else self._event
@@ -68,8 +69,7 @@ class Drafter:
 
         event_id, written = None, ascii(properties)
         if not (own := _present(cells[at_id])):
-            # 2.0 and 2 are one value: a column's type can differ between overlapping exports.
-            mark = derive(prefix, content + f"{written[:-1]},".replace(".0,", ","))
+            mark = derive(prefix, content + _untyped(written))
         elif event_id := as_uuid(own):
             mark = bytes.fromhex(event_id.replace("-", ""))
         else:
@@ -87,9 +87,11 @@ class Drafter:
     def _person(self, record: Record) -> Draft:
         """A person may return to earlier traits, so a row is known by its place."""
         line, names, values = record
-        fields, (at_who, at_alias) = self._layout(names)
+        fields, (at_who, at_alias, at_deleted) = self._layout(names)
         cells = [*values, None]
         who = self._id(cells[at_who], "external_id")
+        if str(cells[at_deleted]).lower() in ("true", "1"):
+            raise self._fault("deleted", "says that this person was deleted")
         traits = _convert(fields, names, cells)
         return self._file + line.to_bytes(6), None, (who, traits, _present(cells[at_alias]))
 
@@ -98,7 +100,7 @@ class Drafter:
         places = {name: index for index, name in enumerate(names)}
         keys = self._plan.keys
         sent = sorted((name for name in places if name in keys), key=keys.__getitem__)
-        roles = ["external_id", "anonymous_id"]
+        roles = ["external_id", "anonymous_id", "deleted"]
         if not self._options.profiles:
             roles = ["distinct_id", "kind", "timestamp", "date", "event_id", "session_id"]
         return (
@@ -106,10 +108,10 @@ class Drafter:
             [places.get(self._roles[role], -1) if role in self._roles else -1 for role in roles],
         )
 
-    def _converter(self, name: str, type_name: str) -> Convert:
-        convert = converter(type_name, self._plan.marks.get(name, "point"), self._plan.times.read)
-        if self._options.profiles and type_name in ("json", "text"):
-            return _trait if type_name == "json" else lambda value: _trait(convert(value))
+    def _converter(self, column: Column) -> Convert:
+        convert = self._plan.converter(column)
+        if self._options.profiles and column.type in ("json", "text"):
+            return _trait if column.type == "json" else lambda value: _trait(convert(value))
         return convert
 
     def _check_time(self, value: Any, day: Any) -> Any:
@@ -161,6 +163,16 @@ def _convert(fields: _Fields, names: Names, cells: list[Any]) -> dict[str, Any]:
     except BadRowError as error:
         raise BadRowError(f"{names[index]}: {error}") from None
     return converted
+
+
+def _untyped(properties: str) -> str:
+    """Make 2, 2.0 and "2.00" one value. A cell that is mended can change its column's type."""
+    return _QUOTED.sub(_unquote, f"{properties[:-1]},").replace(".0,", ",")
+
+
+def _unquote(match: re.Match[str]) -> str:
+    value, fraction = match.groups("")
+    return f": {value.title()}.{fraction.rstrip('0')}".rstrip(".") + ","
 
 
 def _present(value: Any) -> str | None:

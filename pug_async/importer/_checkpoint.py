@@ -5,7 +5,7 @@ again sends only what is new. The marks hold times and hashes, and no values.
 """
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from sqlite3 import Connection
@@ -73,10 +73,12 @@ class Checkpoint:
         with self._mutex:
             return {mark for (mark,) in self._db.execute(query, [b"".join(marks)])}
 
-    def forget(self, marks: list[bytes]) -> None:
-        """Let these rows go again."""
-        with self._writing() as db:
-            db.execute(f"DELETE FROM sent WHERE mark IN ({each_mark('?1')})", [b"".join(marks)])
+    def forget(self, chunks: Iterable[list[bytes]]) -> None:
+        """Let this file, which has these marks, go again."""
+        statement = f"DELETE FROM sent WHERE mark IN ({each_mark('?1')})"
+        for marks in chunks:
+            self._db.execute(statement, [b"".join(marks)])
+        self._db.execute("DELETE FROM files WHERE fingerprint = ?", self._file[:1])
 
     def begin(self, marks: Sequence[bytes]) -> None:
         """Record that a batch is about to leave."""

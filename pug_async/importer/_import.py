@@ -48,7 +48,9 @@ async def import_file(
         job = Job(run, file, options or Options(), resume)
         await job.check()
         await job.prepare_rejects(rejects)
-        await job.send(checkpoint=checkpoint, resend=resend)
+        if resend and not resume:
+            await job.forget()
+        await job.send(checkpoint=checkpoint)
         return job.progress
 
 
@@ -70,6 +72,8 @@ async def import_files(
             await job.check()
         for job in jobs:
             await job.prepare_rejects(rejects)
+            if resend:
+                await job.forget()
         for job in jobs:
-            await job.send(checkpoint=checkpoint, resend=resend)
+            await job.send(checkpoint=checkpoint)
         return [job.progress for job in jobs]

@@ -5,9 +5,8 @@ import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import Future
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pug_async._support.threads import Worker, finished
@@ -75,7 +74,7 @@ async def release(reader: Worker, sources: list[Source]) -> None:
 
 
 class Job:
-    """One file's import: ``check``, ``prepare_rejects``, then ``send``."""
+    """One file's import: ``check``, ``prepare_rejects``, perhaps ``forget``, then ``send``."""
 
     def __init__(
         self, run: Run, file: File, options: Options, resume: Mapping[str, Any] | None
@@ -119,18 +118,22 @@ class Job:
 
     async def prepare_rejects(self, path: File | None) -> None:
         """Clear the rejects file, unless this import is resumed."""
-        path = path or f"{self._reading.source.path or 'stdin'}.rejects.jsonl"
-        self._rejects = Rejects(Path(path))
+        self._rejects = Rejects(path, self._reading.source.path)
         await self._run.clerk.run(lambda: self._rejects.prepare(fresh=not self._resume))
 
-    async def send(self, *, checkpoint: bool, resend: bool) -> None:
+    async def forget(self) -> None:
+        """Take the file's rows out of the checkpoint, so that they go again."""
+        with self._reading.named_in_errors():
+            await self._wait(self._run.reader.submit(self._forget))
+
+    async def send(self, *, checkpoint: bool) -> None:
         """Settle every row."""
         reader, held = self._run.reader, ExitStack()
         encoder = self._run.courier.make_encoders()[self._reading.lane]
         try:
             with self._reading.named_in_errors():
                 if checkpoint:
-                    await self._wait(reader.submit(self._open_checkpoint, held, resend))
+                    await self._wait(reader.submit(self._open_checkpoint, held))
                 sent = self._checkpoint.sent if self._checkpoint else None
                 chunks = self._reading.rows(encoder, sent, self._at.row)
                 held.callback(chunks.close)
@@ -145,15 +148,16 @@ class Job:
         self._phase = "done"
         self._report()
 
-    def _open_checkpoint(self, held: ExitStack, resend: bool) -> None:
-        book = Checkpoint(self._run.courier.checkpoints, self._at.file, self._at.plan)
-        held.callback(book.close)
-        self._checkpoint = book
-        if not resend:
-            book.check_plan()
-        elif not self._resume:
-            for marks in self._reading.marks():
-                book.forget(marks)
+    def _new_checkpoint(self) -> Checkpoint:
+        return Checkpoint(self._run.courier.checkpoints, self._at.file, self._at.plan)
+
+    def _open_checkpoint(self, held: ExitStack) -> None:
+        self._checkpoint = held.enter_context(closing(self._new_checkpoint()))
+        self._checkpoint.check_plan()
+
+    def _forget(self) -> None:
+        with closing(self._new_checkpoint()) as book:
+            book.forget(self._reading.marks())
 
     async def _send_rows(self, rows: list[Row]) -> None:
         flights = self._checkpoint.flights if self._checkpoint else {}

@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import Any, TextIO
 
 from pug_async.importer._errors import BadImportError
+from pug_async.importer._numbers import exact_float
 from pug_async.importer._records import MAX_LINE, TOO_LONG, Lines, Names, Record, Unreadable
 from pug_async.importer._roles import CONTAINERS
-from pug_async.importer._types import exact_float
 
 _decoder = json.JSONDecoder(
     parse_float=exact_float, parse_constant=lambda name: None if name == "NaN" else name

@@ -23,13 +23,14 @@ def legal(name: str) -> str:
 def name_kinds(kinds: Iterable[str], vendor: Vendor, chosen: dict[str, str]) -> dict[str, str]:
     """Return what each kind is sent as, leaving out those that cannot be.
 
-    In a file of the user's own only spaces are mended: other signs more likely mark a bad row.
+    In a file of the user's own only spaces and a first ``$`` are mended: other signs may well
+    mark a bad row.
     """
     names: dict[str, str] = {}
     owners: dict[str, str] = {}
     for kind in kinds:
         name = chosen.get(kind) or vendor.kinds.get(kind)
-        name = name or (legal(kind) if vendor.name else "_".join(kind.split()))
+        name = name or (legal(kind) if vendor.name else "_".join(kind.lstrip("$").split()))
         if LEGAL_KIND.fullmatch(name):
             names[kind] = name
             if (

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from pug_async.importer._errors import BadImportError, BadRowError
 from pug_async.importer._naming import FILTERABLE_KEY, legal, name_kinds
+from pug_async.importer._numbers import MARKS
 from pug_async.importer._roles import column_named, short_name
 from pug_async.importer._survey import Survey
 from pug_async.importer._times import Times
-from pug_async.importer._types import MARKS
+from pug_async.importer._types import Convert, converter, written_text
 from pug_async.schema import catalog
 
 _CODE = re.compile(
@@ -77,6 +78,16 @@ class Plan:
             :16
         ]
 
+    def converter(self, column: Column) -> Convert:
+        """Return the quickest function that is right for a column's cells."""
+        name, mark = column.name, self.marks.get(column.name, "point")
+        if column.type == "text" and name in self.survey.written:
+            return written_text
+        checked = self.survey.columns[name].bare and mark == "point" and name not in self._typed
+        if checked and column.type in ("integer", "number"):
+            return int if column.type == "integer" else float
+        return converter(column.type, mark, self.times.read)
+
     def _check_constants(self) -> None:
         if self.options.kind and not self.kinds:
             raise BadImportError("--kind takes a name of letters, digits, _ . and -")
@@ -102,7 +113,7 @@ class Plan:
                 continue
             if name in self._renamed:
                 wanted[name] = self._renamed[name]
-            elif name in vendor.skipped or short in vendor.skipped:
+            elif name in vendor.skipped or (short[:1] == "$" and short in vendor.skipped):
                 self._skipped.add(name)
             elif evidence.lines:
                 wanted[name] = (legal(short) if vendor.name else short).lstrip("$") or "_"
@@ -161,7 +172,10 @@ class Plan:
             proven = {m for n in self.keys if len(fit := self._fitting(n)) == 1 for m in fit}
             if len(proven) == 1:
                 fitting = list(proven)
-            elif header.delimiter != ";" and columns[name].type("comma") == "integer":
+            elif (
+                header.delimiter != ";"
+                and columns[name].type("comma", but_for_text=True) == "integer"
+            ):
                 fitting = ["point"]  # 1.234, in a file with no sign of decimal commas.
             else:
                 fitting = list(MARKS)
@@ -177,14 +191,15 @@ class Plan:
         evidence = self.survey.columns[name]
         if not evidence.marked or (_CODE.search(name) and name not in self._typed):
             return []
-        return [mark for mark in MARKS if evidence.type(mark) in ("integer", "number")]
+        types = {mark: evidence.type(mark, but_for_text=name in self._typed) for mark in MARKS}
+        return [mark for mark, found in types.items() if found in ("integer", "number")]
 
     def _notes(self) -> Iterator[str]:
         """Everything that reaches Pug otherwise than the file has it."""
         survey = self.survey
         sent = [column for column in self.columns if column.key]
         if survey.vendor.name:
-            yield f"Read as an export from {survey.vendor.name}."
+            yield f"Read as an export from {survey.vendor.name}. Repeated events go once."
         if survey.vendor.name == "Mixpanel" and not (self.options.epoch or self.options.profiles):
             yield (
                 "Times are read as UTC. If the project exports its local time, as those from"

@@ -21,6 +21,7 @@ class Preview:
         notes: What would reach Pug otherwise than the file has it.
         total: Its rows.
         rejected: How many of them are bad.
+        skipped: How many only repeat an event, in a vendor's export.
         items: The first events, or with ``profiles`` the first identifies.
         problems: The line and the reason of the first bad rows.
     """
@@ -30,6 +31,7 @@ class Preview:
     notes: tuple[str, ...]
     total: int
     rejected: int
+    skipped: int
     items: list[Event | Identify]
     problems: list[tuple[int, str]] = field(repr=False)
 
@@ -52,14 +54,15 @@ def _preview(reading: Reading, limit: int) -> Preview:
     plan, lane = reading.plan, reading.lane
     bodies: list[bytes] = []
     problems: list[tuple[int, str]] = []
-    rejected = 0
+    rejected = skipped = 0
     for rows in reading.rows(IdentifyEncoder() if plan.options.profiles else EventEncoder()):
         bad = [(record[0], why) for record, _, why in rows if type(why) is str]
         rejected += len(bad)
+        skipped += sum(body is None for _, _, body in rows)
         problems = (problems + bad)[:limit]
         bodies = (bodies + [body for _, _, body in rows if type(body) is bytes])[:limit]
     items = [lane.decode(message) for message in lane.items(b"".join(bodies))]
     survey = plan.survey
     return Preview(
-        str(survey.table), plan.columns, plan.notes, survey.rows, rejected, items, problems
+        str(survey.table), plan.columns, plan.notes, survey.rows, rejected, skipped, items, problems
     )

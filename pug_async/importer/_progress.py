@@ -17,7 +17,7 @@ class Progress:
         total: The file's rows, or 0 while it is checked.
         sent: Rows that Pug, or the client's broker, has accepted.
         rejected: Rows that were bad, or that Pug refused.
-        skipped: Rows that an earlier import sent, or that ``before_send`` dropped.
+        skipped: Rows that were already sent, or that ``before_send`` dropped.
         rejects: The path of the rejects file, once there is a rejected row.
         notes: What reaches Pug otherwise than the file has it, such as a renamed kind.
         position: JSON data to pass as ``resume``. It holds nothing from the file's rows.

@@ -1,7 +1,9 @@
 """What the readers of each format share: records, and lines of a bounded length."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple, TextIO
+import time
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple, TextIO, TypeVar
 
 from pug_async.importer._errors import BadImportError
 
@@ -9,7 +11,9 @@ MAX_LINE = 1024 * 1024
 """In characters. It is twice the largest event that can be sent."""
 TOO_LONG = f"the line is over {MAX_LINE:,} characters"
 _HOPELESS = 64 * MAX_LINE
+_TURN = 200
 
+_T = TypeVar("_T")
 Names = tuple[str, ...]
 Record = tuple[int, Names, list[Any]]
 """A row's first line, its columns' names, and their values."""
@@ -21,6 +25,14 @@ class Unreadable(NamedTuple):
     line: int
     reason: str
     text: str = ""
+
+
+def politely(items: Iterable[_T]) -> Iterator[_T]:
+    """Yield items, letting go of the GIL now and then, so that the event loop is not held up."""
+    rest = iter(items)
+    while some := list(islice(rest, _TURN)):
+        yield from some
+        time.sleep(0)
 
 
 class Lines:

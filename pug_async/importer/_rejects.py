@@ -7,19 +7,23 @@ from pathlib import Path
 
 from pug_async.importer._errors import BadImportError
 from pug_async.importer._records import Record, Unreadable
+from pug_async.importer._source import File
 
+SUFFIX = ".rejects.jsonl"
 _OPENING = '{"file": '
 
 
 class Rejects:
     """Made at the first bad row, and readable only by its owner, since it holds whole rows."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, chosen: File | None, imported: Path | None) -> None:
+        """By default it lies beside the imported file, or if it cannot, in the current folder."""
+        default = Path(f"{imported or 'stdin'}{SUFFIX}")
+        self.path = Path(chosen or (default if _writable(default) else default.name))
 
     def prepare(self, *, fresh: bool) -> None:
         """Make sure that it can be written, and with ``fresh``, remove an earlier import's."""
-        if not os.access(self.path if self.path.exists() else self.path.parent, os.W_OK):
+        if not _writable(self.path):
             raise BadImportError(f"{self.path} cannot be written. Give another with --rejects.")
         if self.path.is_file():
             with self.path.open("rb") as file:
@@ -39,6 +43,10 @@ class Rejects:
                 except RecursionError:
                     text = json.dumps(entry | {"row": None})
                 print(text, file=out)
+
+
+def _writable(path: Path) -> bool:
+    return not path.is_dir() and os.access(path if path.exists() else path.parent, os.W_OK)
 
 
 def _row(record: Record | Unreadable | None) -> object:

@@ -45,6 +45,7 @@ _EVENT_ROLES = {
 _PROFILE_ROLES = {
     "external_id": _Role("id_column", (_PEOPLE, "id user personid", "username email"), _NAME_IT),
     "anonymous_id": _Role("", ("anonymousid",)),
+    "deleted": _Role("", ()),
 }
 _MOST_LISTED = 30
 
@@ -82,12 +83,10 @@ def find_roles(names: Collection[str], vendor: Vendor, options: Options) -> dict
 def count_roles(names: Collection[str], options: Options) -> int:
     """Say how many of the columns that an import needs a row would name, were it the header."""
     plain = set(map(_plain, names))
+    needed = [(_chosen(role, options), role) for role in _roles(options).values() if role.advice]
     return sum(
-        _plain(given) in plain
-        if (given := _chosen(role, options))
-        else any(_candidates(role, names))
-        for role in _roles(options).values()
-        if role.advice
+        not plain.isdisjoint([_plain(given)] if given else " ".join(role.tiers).split())
+        for given, role in needed
     )
 
 

@@ -10,7 +10,7 @@ from pug_async.importer._errors import BadImportError, BadRowError
 from pug_async.importer._marks import Tally
 from pug_async.importer._options import Options
 from pug_async.importer._plan import Plan
-from pug_async.importer._records import Record, Unreadable
+from pug_async.importer._records import Record, Unreadable, politely
 from pug_async.importer._source import File, Source
 from pug_async.importer._survey import Survey
 from pug_async.importer._table import Table
@@ -45,7 +45,10 @@ class Reading:
     def survey(self) -> None:
         """Read it once and make the plan. Raises ``BadImportError`` at anything ambiguous."""
         self.plan = Plan(Survey(Table(self.source, self._options), self._options))
-        self.fingerprint = self.source.fingerprint()
+        # The same file can give events and people, and people may safely go again with new traits.
+        self.fingerprint = self.source.fingerprint(
+            self.plan.digest if self._options.profiles else ""
+        )
 
     def marks(self) -> Iterator[list[bytes]]:
         """Yield the marks of all its rows."""
@@ -61,7 +64,7 @@ class Reading:
                 wanted, start = chunk[start:], max(0, start - len(chunk))
                 skipped = sent(_marks(wanted)) if sent else ()
                 rows: list[Row] = []
-                for record, draft in wanted:
+                for record, draft in politely(wanted):
                     if not isinstance(draft, tuple):
                         rows.append((record, b"", draft))
                     elif draft[0] in skipped:
@@ -79,14 +82,16 @@ class Reading:
         with closing(Tally()) as tally, closing(self.plan.survey.table.chunks()) as chunks:
             for chunk in chunks:
                 drafted: list[_Drafted] = []
-                for record in chunk:
+                for record in politely(chunk):
                     try:
                         unreadable = type(record) is Unreadable
                         drafted.append((record, record[1] if unreadable else draft(record)))  # type: ignore[arg-type]
                     except BadRowError as error:
                         drafted.append((record, str(error)))
                 if self.lane is EVENTS and any(repeats := tally.count(_marks(drafted))):
-                    _number_repeats(drafted, iter(repeats))
+                    _number_repeats(
+                        drafted, iter(repeats), expected=bool(self.plan.survey.vendor.name)
+                    )
                 yield drafted
 
     def _encoding(self, encoder: Any) -> Callable[[Draft], bytes | None]:
@@ -110,13 +115,14 @@ def _marks(drafted: list[_Drafted]) -> list[bytes]:
     return [draft[0] for _, draft in drafted if type(draft) is tuple]
 
 
-def _number_repeats(drafted: list[_Drafted], repeats: Iterator[int]) -> None:
+def _number_repeats(drafted: list[_Drafted], repeats: Iterator[int], *, expected: bool) -> None:
     """Identical rows are separate events, unless they say themselves that they are one."""
+    repeated = None if expected else "an earlier row has the same event id"
     for index, (record, draft) in enumerate(drafted):
         if isinstance(draft, tuple) and (earlier := next(repeats)):
             mark, own, arguments = draft
             again = derive(mark[:6], f"{mark.hex()} {earlier}"), None, arguments
-            drafted[index] = record, "an earlier row has the same event id" if own else again
+            drafted[index] = record, repeated if own else again
 
 
 def _promote(body: bytes, automatic: dict[str, str]) -> bytes:

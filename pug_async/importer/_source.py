@@ -62,10 +62,10 @@ class Source:
         except (EOFError, zlib.error, gzip.BadGzipFile):
             raise BadImportError("its gzip data is damaged or cut short. Fetch it again.") from None
 
-    def fingerprint(self) -> str:
-        """Return a digest of all its bytes."""
+    def fingerprint(self, salt: str) -> str:
+        """Return a digest of the salt and all its bytes."""
         with self._bytes() as raw:
-            return hashlib.file_digest(raw, "sha256").hexdigest()[:32]
+            return hashlib.file_digest(raw, lambda: hashlib.sha256(salt.encode())).hexdigest()[:32]
 
     def close(self) -> None:
         """Remove a pipe's copy."""

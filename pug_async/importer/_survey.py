@@ -6,12 +6,12 @@ from itertools import compress, repeat
 from typing import Any
 
 from pug_async.importer._errors import AmbiguousError, BadImportError, BadRowError
+from pug_async.importer._evidence import Evidence
 from pug_async.importer._options import Options
 from pug_async.importer._records import Names, Record, Unreadable
 from pug_async.importer._roles import find_roles
 from pug_async.importer._table import Table
 from pug_async.importer._times import Times
-from pug_async.importer._types import Evidence
 from pug_async.importer._vendors import NONE, recognise
 
 MAX_COLUMNS = 20_000
@@ -27,7 +27,7 @@ class Survey:
         self.rows = 0
         self.written = table.header.names if table.header else ()
         """The columns whose cells are CSV's."""
-        self.columns = {name: Evidence(written=True) for name in self.written}
+        self.columns = {name: self._evidence(name) for name in self.written}
         self.vendor = NONE
         self.roles: dict[str, str] = {}
         self.kinds: dict[str, None] = {}
@@ -43,6 +43,8 @@ class Survey:
             raise BadImportError(f"no row can be read. {self._first_fault}. Check --format.")
         if self.columns:
             self._find_roles()
+        if not (self._times and self._times.needed_day):
+            self.roles.pop("date", None)
         if self.rows and not self._usable and not self.questions:
             raise BadImportError(f"no row can be imported. {self._first_fault}.")
         self.date_order = options.date_order or self._proven_order()
@@ -51,6 +53,9 @@ class Survey:
     def timezone(self) -> str | None:
         """The zone of times that name none."""
         return self.options.timezone or self.vendor.timezone
+
+    def _evidence(self, name: str) -> Evidence:
+        return Evidence(written=name in self.written, thorough=bool(self.options.type))
 
     def _take(self, chunk: list[Record | Unreadable]) -> None:
         self.rows += len(chunk)
@@ -61,7 +66,7 @@ class Survey:
             else:
                 shapes[record[1]].append(record)
         for name in (name for names in shapes for name in names if name not in self.columns):
-            self.columns[name] = Evidence(written=False)
+            self.columns[name] = self._evidence(name)
         if len(self.columns) > MAX_COLUMNS:
             raise BadImportError(f"it has over {MAX_COLUMNS:,} columns. Export fewer.")
         if shapes and not self.roles:
@@ -78,8 +83,10 @@ class Survey:
                 lines = list(compress(lines, timed))
                 cells = {name: list(compress(column, timed)) for name, column in cells.items()}
         self._usable += len(lines)
+        settled = self.roles.get("kind"), self.roles.get("timestamp")
         for name, column in cells.items():
-            self.columns[name].observe(column, lines)
+            if name not in settled:
+                self.columns[name].observe(column, lines)
         kinds = cells.get(self.roles.get("kind", ""), ())
         self.kinds |= dict.fromkeys([kind for kind in kinds if type(kind) is str])
         if len(self.kinds) > MAX_KINDS:

@@ -28,6 +28,8 @@ _CLOCK = re.compile(
 )
 _NUMERIC_DATE = re.compile(r"(?<![\d:])(\d{1,4})([-/.]) ?(\d\d?)\2 ?(\d{1,4})(?![\d:])")
 _BEFORE_OFFSET = re.compile(r"(GMT|UTC)\s*(?=[+-]\d)|\(.*\)$")
+_FULL_YEAR = re.compile(r"(?<![\d+])(19|2\d)\d\d")
+_SHORT_YEAR = "its year has two digits, so its order is unclear. Give --date-order dmy, mdy or ymd"
 _UNREADABLE = "it is not a date and time"
 
 
@@ -44,7 +46,7 @@ class Times:
         self._order = order
         self._day = lru_cache(16_384)(self._read_day)
         self.orders: set[str] = set()
-        self.undecided = False
+        self.undecided = self.needed_day = False
 
     def read(self, value: Any) -> datetime:
         """Return the moment in UTC, or raise ``BadRowError``."""
@@ -71,7 +73,7 @@ class Times:
         if value is None or value == "":
             raise BadRowError("it is empty")
         if day and type(value) is str and _CLOCK.match(value):
-            value = f"{day} {value}"
+            value, self.needed_day = f"{day} {value}", True
         if not EPOCH <= (moment := self.read(value)) < _LAST:
             raise BadRowError("it is outside the years 1970 to 2299")
         return moment
@@ -120,11 +122,16 @@ class Times:
 
         # dateutil reads GMT+1 as POSIX does, which is the opposite of what people mean.
         text = _NUMERIC_DATE.sub(self._iso_date, _BEFORE_OFFSET.sub("", text), count=1)
-        one, other = (parser.parse(text, default=datetime(n, n, n), tzinfos=zone) for n in (1, 3))
-        if one != other or str(one.year)[2:] not in text:
+        short = not _FULL_YEAR.search(text)
+        order = {"dayfirst": short and self._order == "dmy"}
+        order["yearfirst"] = short and self._order == "ymd"
+        one, other = (
+            parser.parse(text, default=datetime(n, n, n), tzinfos=zone, **order) for n in (1, 3)
+        )
+        if one != other:
             raise BadRowError("it lacks a day, a month or a year")
-        if str(one.year) not in text and self._order != "dmy" and self._order != "mdy":
-            raise AmbiguousError("its year has two digits. Confirm with --date-order dmy or mdy")
+        if short and self._order is None:
+            raise AmbiguousError(_SHORT_YEAR)
         return one, unknown[0] if unknown else None
 
     def _iso_date(self, match: re.Match[str]) -> str:
@@ -132,10 +139,7 @@ class Times:
         order = "ymd" if len(first) == 4 else self._order
         if order is None:
             if len(third) != 4:
-                raise AmbiguousError(
-                    "its year has two digits, so its order is unclear."
-                    " Give --date-order dmy, mdy or ymd"
-                )
+                raise AmbiguousError(_SHORT_YEAR)
             order = "mdy" if int(second) > 12 else "dmy"
             if max(int(first), int(second)) <= 12:
                 self.undecided |= int(first) != int(second)

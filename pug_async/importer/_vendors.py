@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, slots=True)
 class Vendor:
-    """One export format. Columns inside a ``properties`` object are named without it."""
+    """One export format."""
 
     name: str = ""
     roles: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """For each role, the full names of the columns that can fill it, best first."""
     skipped: Collection[str] = ()
+    """Full names, and names with a ``$`` wherever they are."""
     automatic: Mapping[str, str] = field(default_factory=dict)
-    """Columns that Pug has an automatic property for."""
+    """Columns that Pug has an automatic property for, by their short names."""
     kinds: Mapping[str, str] = field(default_factory=dict)
     timezone: str | None = None
 
@@ -37,9 +38,10 @@ POSTHOG = Vendor(
         "timestamp": ("timestamp",),
         "event_id": ("uuid", "id"),
         "session_id": ("properties.$session_id",),
+        "deleted": ("is_deleted",),
     },
     skipped=(
-        *("$ip", "ip", "token", "properties.distinct_id", "team_id", "_inserted_at"),
+        *("$ip", "ip", "properties.token", "properties.distinct_id", "team_id", "_inserted_at"),
         *("elements", "elements_chain", "$elements", "$elements_chain"),
         *("person", "person_properties", "$set", "$set_once", "set", "set_once"),
         *("person_version", "person_distinct_id_version"),
@@ -65,7 +67,10 @@ MIXPANEL = Vendor(
         "timestamp": ("properties.time",),
         "event_id": ("properties.$insert_id",),
     },
-    skipped=("$ip", "ip", "token", "mp_processing_time_ms", "$mp_api_timestamp_ms"),
+    skipped=(
+        *("$ip", "properties.ip", "properties.token"),
+        *("properties.mp_processing_time_ms", "$mp_api_timestamp_ms"),
+    ),
     automatic=_SHARED | {"mp_country_code": "$country", "$region": "$region", "$city": "$city"},
     kinds={"$mp_web_page_view": "page_view"},
 )
