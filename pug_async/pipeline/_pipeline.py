@@ -58,6 +58,8 @@ class Pipeline:
         process.add(self)
 
     def _assemble(self, pinned_loop: asyncio.AbstractEventLoop | None) -> None:
+        self.pinned_loop = pinned_loop
+        """The loop of the user's own session, which works on no other."""
         self._lock = threading.RLock()
         self._packing, self._clerk = Worker("pug-packer"), Worker("pug-clerk")
         self._home = Home(

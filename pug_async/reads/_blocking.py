@@ -48,7 +48,7 @@ class BlockingReads:
     @property
     def _session_loop(self) -> asyncio.AbstractEventLoop | None:
         """The loop of the user's own session, which works on no other."""
-        return self._reader.pipeline._home._pinned
+        return self._reader.pipeline.pinned_loop
 
     def _walk(self, pages: Pages) -> Generator[Any, None, None]:
         try:
