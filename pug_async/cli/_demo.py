@@ -85,6 +85,7 @@ async def _send(pug: Client, visits: list[_shop.Visit]) -> None:
             for name, t in stages.items()
         ],
     )
+    print("\nThe dev server shares this process, and takes most of that time.")
 
 
 async def _show_kinds(pug: Client, week: tuple[datetime, datetime]) -> None:

@@ -27,7 +27,7 @@ CREATE TABLE IF NOT EXISTS events (
 );
 CREATE INDEX IF NOT EXISTS events_by_time ON events (time, event_id);
 CREATE INDEX IF NOT EXISTS events_by_kind ON events (kind, time, distinct_id);
-CREATE INDEX IF NOT EXISTS events_by_user ON events (distinct_id, time);
+CREATE INDEX IF NOT EXISTS events_by_user ON events (distinct_id, time, event_id);
 
 -- A kind with one set of property keys and their types, shared by all the events that have it.
 CREATE TABLE IF NOT EXISTS shapes (
@@ -88,7 +88,9 @@ class Database:
 
     def __init__(self, folder: Path | None) -> None:
         with ExitStack() as stack:
-            home = folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pug-")))
+            home = folder or Path(
+                stack.enter_context(tempfile.TemporaryDirectory(prefix="pug-dev-"))
+            )
             self._path = home / "dev-server.db"
             sqlite.make_private_folder(home)
             with suppress(FileExistsError):

@@ -46,4 +46,7 @@ def _read_token(token: str, order: Sequence[str]) -> list[Any]:
 
 
 def _is_key(value: object) -> bool:
-    return isinstance(value, str) or (isinstance(value, int) and value.bit_length() < 64)
+    """Say whether SQLite can take a value. Text with a lone surrogate raises ``ValueError``."""
+    if isinstance(value, str):
+        return value.encode().decode() == value
+    return isinstance(value, int) and value.bit_length() < 64

@@ -66,7 +66,9 @@ class Wire:
             if not self.content_type.endswith("json"):
                 return self.rpc.request.FromString(body)
             if body.lstrip().startswith(b"{"):  # Parse would take a list for an empty message.
-                return json_format.Parse(body, self.rpc.request(), ignore_unknown_fields=True)
+                message = json_format.Parse(body, self.rpc.request(), ignore_unknown_fields=True)
+                # JSON may nest deeper than binary can, and such traits could never be read back.
+                return self.rpc.request.FromString(message.SerializeToString())
         name = self.rpc.request.DESCRIPTOR.full_name
         raise RpcError(Code.INVALID_ARGUMENT, f"the body is not a valid {name}")
 

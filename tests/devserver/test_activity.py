@@ -1,3 +1,5 @@
+import base64
+import json
 import uuid
 from datetime import UTC, datetime
 
@@ -34,6 +36,13 @@ async def test_a_full_page_always_has_a_token(api):
     assert [len(page) for page in pages] == [3, 3, 0]
     newest_first = sorted(((each["occurTime"], each["eventId"]) for each in sent), reverse=True)
     assert [(e["occurTime"], e["eventId"]) for page in pages for e in page] == newest_first
+
+
+@pytest.mark.parametrize("last", [[1], [1, "\ud800", 1], [2**63, "a", 1], [1, [], 1]])
+async def test_a_damaged_token_is_refused(api, last):
+    token = base64.urlsafe_b64encode(json.dumps(["time, event_id, seq", *last]).encode())
+    reply = await api.attempt("GetEventExplorer", pageToken=token.decode())
+    assert reply["message"] == "invalid page token"
 
 
 async def test_properties_come_back_with_their_types(api, server):

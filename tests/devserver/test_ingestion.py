@@ -109,6 +109,11 @@ async def test_a_bad_identify_costs_only_itself(api, server):
     assert [each.what for each in await server.database.read(refusals)] == ["identify"] * 2
 
 
+async def test_traits_too_deep_to_read_back_are_refused(api):
+    body = '{"externalId": "u", "traits": ' + '{"a": ' * 45 + "1" + "}" * 46
+    assert (await api.post("Identify", body)).status == 400
+
+
 @pytest.mark.parametrize(
     ("options", "method", "key", "status"),
     [
