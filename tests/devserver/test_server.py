@@ -70,7 +70,7 @@ async def test_a_delayed_batch_is_stored_after_its_caller_has_gone(api, server):
     ],
 )
 def test_mistakes_are_refused(mistake):
-    with pytest.raises(ValueError, match=r"must|choose"):
+    with pytest.raises(ValueError, match=r"must|one key"):
         mistake(DevServer())
 
 
