@@ -1,4 +1,4 @@
-"""Tasks, event handlers and consumers on SQLite, Redis or RabbitMQ, and the workers that run them."""
+"""Tasks, event handlers and consumers on SQLite, Redis or RabbitMQ, and their workers."""
 
 from pug_async.brokers import BrokerError, NoStoreError, TaskState
 from pug_async.tasks._admin import Admin

@@ -82,7 +82,7 @@ class Admin:
         limit: int = 50,
         cursor: str | None = None,
     ) -> Page:
-        """Return a page of tasks, the latest to change first. Bad arguments raise ``ValueError``."""
+        """Return a page of tasks, the latest to change first. Raises ``ValueError`` if misused."""
         if state not in list(TaskState):
             raise ValueError(f"state must be one of {', '.join(TaskState)}")
         check_count("limit", limit, high=1000)

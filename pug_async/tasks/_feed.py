@@ -1,4 +1,4 @@
-"""One queue's consumer, kept alive: it settles in batches, renews its lease, and rides out faults."""
+"""One queue's consumer, which settles in batches, renews its lease, and rides out faults."""
 
 import asyncio
 from collections import Counter
@@ -49,8 +49,8 @@ class Troubles:
 
     def forget(self, what: str) -> None:
         """It works, or no longer matters."""
-        if self.now and self.now.pop(what, None):
-            del self._failures[what]
+        if what in self.now:
+            del self.now[what], self._failures[what]
             if not self.now:
                 logger.warning("The broker is working again.")
 

@@ -7,6 +7,7 @@ from contextvars import Context
 
 from pug_async.brokers import Broker, BrokerError, Message
 
+_Caller = tuple[Sequence[Message], asyncio.Future[list[str]]]
 _MOST_MESSAGES = 1000
 _MOST_BYTES = 4 * 1024 * 1024
 
@@ -34,7 +35,7 @@ class Outlet:
     def __init__(self, broker: Broker) -> None:
         self.broker = broker
         self._busy = False
-        self._waiting: deque[tuple[Sequence[Message], asyncio.Future[list[str]]]] = deque()
+        self._waiting: deque[_Caller] = deque()
         self._sender: asyncio.Task[None] | None = None
 
     async def publish(self, messages: Sequence[Message]) -> list[str]:
@@ -72,7 +73,8 @@ class Outlet:
             self._busy = False
 
     async def _send_some(self) -> None:
-        callers, weight = [], 0.0
+        callers: list[_Caller] = []
+        weight = 0.0
         while self._waiting:
             weight += _weight(self._waiting[0][0])
             if callers and weight > 1:

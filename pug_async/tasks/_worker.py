@@ -68,7 +68,7 @@ class Worker(Service):
         return len(self._tasks) + len(self._threads.overdue)
 
     def observe(self, observer: Observer) -> None:
-        """Call ``observer(ctx, state, seconds)`` on the loop after each attempt. It must not raise."""
+        """Call ``observer(ctx, state, seconds)`` after each attempt. It must not raise."""
         self._runner.observers.append(observer)
 
     def _obstacle(self) -> str | None:

@@ -1,4 +1,4 @@
-"""Taking from a RabbitMQ queue. The channel is the lease: when it closes, all that it held returns."""
+"""Taking from a RabbitMQ queue. The channel is the lease: when it closes, what it held returns."""
 
 import asyncio
 from collections import deque

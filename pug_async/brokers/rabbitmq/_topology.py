@@ -31,7 +31,7 @@ QUORUM = {
 
 
 class Topology:
-    """Call it inside ``Server.guard``. ``on_new`` is told of each queue, so that it can be listed."""
+    """Call it inside ``Server.guard``. ``on_new`` is told of each queue, to list it."""
 
     def __init__(self, server: Server, on_new: Callable[[str], Awaitable[None]]) -> None:
         self._server = server

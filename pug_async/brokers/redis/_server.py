@@ -45,7 +45,7 @@ def locate(given: object) -> tuple[Target, str]:
         raise ValueError("a Redis connection must be a redis.asyncio.Redis, and not a cluster")
     url, ours = split_options(given, prefix="pug")
     try:
-        pool = ConnectionPool.from_url(url)
+        pool: Any = ConnectionPool.from_url(url)
         pool.make_connection()
         if not url.startswith("unix") and not f"0{urlsplit(url).path.strip('/')}".isdigit():
             raise ValueError

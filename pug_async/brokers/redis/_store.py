@@ -104,7 +104,7 @@ class RedisStore(Store):
 
 
 def _record(task_id: str, place: int, *fields: Any) -> Record:
-    index, stamp, worker, started, delay, meta, body, result = (*fields, None, None)[:8]
+    index, stamp, worker, started, delay, meta, body, result = (*fields, b"", b"")[:8]
     state, _, queue = index.decode().partition(":")
     message = Message(task_id, queue, body or b"", meta, delay=int(delay or 0) / 1000)
     who, started_at = (worker or b"").decode(), int(started or 0) / 1e6

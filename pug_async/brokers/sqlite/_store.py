@@ -59,7 +59,8 @@ class SqliteStore(Store):
 
     async def oldest(self, queue: str) -> float | None:
         query = "SELECT min(stamp) / 1e6 FROM records WHERE state = 'queued' AND queue = ?"
-        return await self._database.read(lambda db: db.execute(query, (queue,)).fetchone()[0])
+        row = await self._database.read(lambda db: db.execute(query, (queue,)).fetchone())
+        return float(row[0]) if row[0] else None
 
     async def tallies(self) -> dict[str, Counter[str]]:
         def read(db: Connection) -> dict[str, Counter[str]]:
