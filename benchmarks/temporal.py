@@ -1,8 +1,8 @@
 """No peer can track from a workflow, so the floor is Temporal itself. On a local Temporal dev
-server, one workflow awaits `track` many times in a row, and another starts the calls together. Each
-is set beside the same workflow running an activity that does nothing. The spool is on, and the
-target is at most 1.5 times the floor. The second table times encoding and decoding one payload,
-with Temporal's own converter and with the plugin's.
+server, with its limit of 20 tasks a second lifted, one workflow awaits `track` many times in a row,
+and another starts the calls together. Each is set beside the same workflow running an activity that
+does nothing. The spool is on, and the target is at most 1.5 times the floor. The second table times
+encoding and decoding one payload, with Temporal's own converter and with the plugin's.
 """
 
 import asyncio
@@ -53,10 +53,10 @@ class Calls:
 
 
 async def time_calls(temporal):
-    calls, rows = 3 if QUICK else 20, []
+    calls, rows = 3 if QUICK else 50, []
     for together, size in [(False, 8), (False, 200), (True, 8)]:
         best = {}
-        for tracking in (False, True) * (1 if QUICK else 2):
+        for tracking in (False, True) * (1 if QUICK else 3):
             began = time.perf_counter()
             await temporal.execute_workflow(
                 Calls.run,

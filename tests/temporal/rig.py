@@ -30,6 +30,8 @@ ROOT = Path(__file__).parents[2]
 def temporal_server():
     port = free_port()
     command = [require_program("temporal"), "server", "start-dev", "--headless"]
+    # Left alone, the server hands out 20 tasks a second, and every step waits for that.
+    command += ["--dynamic-config-value", "history.transferProcessorMaxPollRPS=10000"]
     with (
         tempfile.TemporaryDirectory() as home,
         subprocess.Popen(
