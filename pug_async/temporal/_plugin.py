@@ -180,7 +180,7 @@ async def start_erasure(
 
 
 def _api_key(pug: Client) -> str:
-    return pug._connect.__self__._api_key  # type: ignore[attr-defined,no-any-return]
+    return pug._connect()._api_key
 
 
 def _with_ours(workflows: Sequence[type]) -> list[type]:
