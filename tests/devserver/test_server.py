@@ -76,7 +76,7 @@ def test_mistakes_are_refused(mistake):
 
 def test_it_leaves_no_thread_or_file_even_with_a_request_hanging(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    with DevServer() as server, SyncClient(server.api_key, endpoint=server.url, spool=False) as pug:
+    with DevServer() as server, SyncClient(server.api_key, endpoint=server.url) as pug:
         server.hang(times=None)
         pug.track("u", "seen")
         asyncio.run(eventually(lambda: pug.flush(0.01).pending and server.requests))
