@@ -44,6 +44,7 @@ class context:  # noqa: N801 - it is used like a function, as contextlib.suppres
         frame = current_frame.get()
         while frame.parent is not None:
             if frame.given is self._given:
+                frame.spent = True
                 current_frame.set(frame.parent)
                 return
             frame = frame.parent

@@ -88,7 +88,7 @@ class Frame:
         self.scope: Scope | None = given if parent is None else nest(parent.scope, given)
         self.request: RequestScope | None = None if parent is None else parent.request
         self.spent = False
-        """Whether a request has had these values. No other request may inherit them then."""
+        """Whether the block has ended, or a request has had its values. No request inherits it."""
 
 
 NO_FRAME = Frame(None)
@@ -104,8 +104,9 @@ def current_scope() -> Scope | None:
 @contextmanager
 def use_scope(scope: Scope | None) -> Iterator[None]:
     """Run a block with exactly these values, whatever the context around it holds."""
-    token = current_frame.set(Frame(scope))
+    token = current_frame.set(frame := Frame(scope))
     try:
         yield
     finally:
+        frame.spent = True
         current_frame.reset(token)

@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any, ParamSpec
@@ -12,6 +13,7 @@ from pug_async.scope._context import current_frame
 from pug_async.scope._jobs import Job, JobRunner, runners
 
 _P = ParamSpec("_P")
+_STILL_RUNNING = "Jobs given to later() are still running. Wait with a longer timeout."
 
 serving: WeakKeyDictionary[asyncio.AbstractEventLoop, JobRunner] = WeakKeyDictionary()
 """The runner of the app on each loop, so that its shutdown covers jobs from outside a request."""
@@ -49,17 +51,20 @@ class Later:
         Raises ``TimeoutError`` after ``timeout`` seconds, and cancels nothing. Inside a job, or a
         request that has one, it would wait for itself.
         """
-        async with asyncio.timeout(timeout):
-            await asyncio.sleep(0)  # An overflow is reported on the loop's next turn.
-            for runner in tuple(runners):
-                await finished(runner.idle())
+        try:
+            async with asyncio.timeout(timeout):
+                await asyncio.sleep(0)  # An overflow is reported on the loop's next turn.
+                for runner in tuple(runners):
+                    await finished(runner.idle())
+        except TimeoutError:
+            raise TimeoutError(_STILL_RUNNING) from None
 
     def join(self, timeout: float | None = None) -> None:
         """``wait`` for plain code, such as a test with Starlette's ``TestClient``."""
         if running_loop():
             raise RuntimeError("later.join() would block the loop. Use `await later.wait()`.")
         if concurrent.futures.wait([runner.idle() for runner in tuple(runners)], timeout).not_done:
-            raise TimeoutError("Jobs are still running. Give later.join() a longer timeout.")
+            raise TimeoutError(_STILL_RUNNING)
 
 
 later = Later()
@@ -70,6 +75,8 @@ def _defer(
 ) -> None:
     if not callable(function):
         raise TypeError("later() takes a function and its arguments: later(f, x), not later(f(x)).")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError("later() cannot run a generator. Give it a function that loops over it.")
     call = partial(function, *args, **kwargs)
     if (request := current_frame.get().request) and not request.loop.is_closed():
         request.add(Job(call, inline=inline or request.runner.inline))

@@ -25,6 +25,11 @@ class RequestScope:
         self._held: deque[Job] | None = deque()
         self._turn: asyncio.Lock | None = None
 
+    @property
+    def released(self) -> bool:
+        """Whether jobs have stopped waiting for the response."""
+        return self._held is None
+
     def open(self, shared: Frame) -> Frame:
         """Return the request's frame. ``shared`` is the one that the server was started in."""
         ambient = current_frame.get()
@@ -86,7 +91,8 @@ def _inherit(frame: Frame | None, shared: Frame) -> Scope | None:
     """Return the values of the blocks that outer middleware opened for this very request.
 
     A server may start a request in a copy of the context of the last one on that connection, so
-    what is found here cannot be taken on trust. Each block serves one request at most.
+    what is found here cannot be taken on trust. A block serves one request at most, and none
+    once it has ended, as after its middleware answered the last request by itself.
     """
     fresh = []
     while frame and frame is not shared and frame is not NO_FRAME:

@@ -65,7 +65,7 @@ async def _serve(service: Service, request: web.Request, handler: Handler) -> we
 
     def record() -> None:
         nonlocal recording
-        if recording and not isinstance(response, web.WebSocketResponse):
+        if recording and not scope.released:  # Only a WebSocket is released this early.
             recording = False
             resource = request.match_info.route.resource
             route = None if resource is None else resource.canonical
@@ -92,7 +92,7 @@ async def _serve(service: Service, request: web.Request, handler: Handler) -> we
         unanswered = 504 if isinstance(error, TimeoutError) else 500
         raise
     finally:
-        if scope.has_inline and isinstance(response, web.StreamResponse) and _can_linger(request):
+        if scope.has_inline and response is not None and _can_linger(request, response):
             with suppress(ConnectionError):
                 await response.prepare(request)
                 await response.write_eof()
@@ -100,8 +100,10 @@ async def _serve(service: Service, request: web.Request, handler: Handler) -> we
             await scope.run_inline()
 
 
-def _can_linger(request: web.Request) -> bool:
+def _can_linger(request: web.Request, response: object) -> bool:
     """Say whether the response is ours to send, and the task will outlive the connection."""
+    if getattr(type(response), "prepare", None) is not web.StreamResponse.prepare:
+        return False  # aiohttp will prepare it again, and a FileResponse would be sent twice.
     outermost = next(iter(request.match_info.apps[0].middlewares), None)
     server = getattr(request.protocol, "_manager", None)  # aiohttp has no public way to ask.
     return outermost is _middleware and not getattr(server, "handler_cancellation", True)

@@ -154,3 +154,12 @@ async def test_the_deadline_ends_async_running_and_waiting_jobs_with_one_report_
     await runner.drain(0.05)
     gate.set()
     assert list(map(type, errors)) == [JobDroppedError] * 3
+
+
+async def test_a_generator_is_refused_as_it_would_never_run():
+    async def awaiting():
+        yield
+
+    for function in (awaiting, lambda: (yield)):
+        with pytest.raises(TypeError, match="generator"):
+            later(function)

@@ -51,3 +51,18 @@ async def test_events_from_a_cleanup_handler_added_later_arrive(client, server):
 def test_setting_up_twice_is_refused(client):
     with pytest.raises(ValueError, match="already"):
         setup(aiohttp_app(client, None), client)
+
+
+async def test_a_file_is_sent_once_before_an_inline_job(client, tmp_path, caplog):
+    ran, app = [], web.Application()
+    (tmp_path / "file").write_text("text")
+
+    async def download(request):
+        later.inline(ran.append, "job")
+        return web.FileResponse(tmp_path / "file")
+
+    app.router.add_get("/file", download)
+    setup(app, client)
+    async with on_aiohttp(app) as session, session.get("/file") as response:
+        assert await response.text() == "text"
+    assert (ran, caplog.text) == (["job"], "")

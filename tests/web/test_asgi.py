@@ -69,6 +69,26 @@ async def test_an_outer_context_reaches_its_own_request_only(client, wrapped):
     assert seen == ["ann", None, "bob", None]
 
 
+async def test_a_request_that_outer_middleware_answers_leaves_no_user_behind(client):
+    seen = []
+
+    async def handle(headers):
+        seen.append(current_scope())
+
+    inner = fastapi_app(client, handle)
+
+    async def app(scope, receive, send):
+        if user := dict(scope.get("headers", ())).get(b"x-user"):
+            with context(user.decode()):
+                await Response()(scope, receive, send)
+        else:
+            await inner(scope, receive, send)
+
+    async with on_uvicorn(app) as session:
+        await pipelined(session, "ann", None)
+    assert seen == [None]
+
+
 async def test_a_request_made_in_process_from_a_handler_has_no_user(client):
     seen = []
 

@@ -229,6 +229,18 @@ async def test_a_websocket_passes_through_and_its_jobs_do_not_wait_for_it(serve,
     assert not server.events
 
 
+async def test_a_websocket_that_fails_gives_no_request_event(serve, client):
+    async def handle(headers):
+        raise ValueError
+
+    async with (
+        serve(handle, track_requests=True) as session,
+        session.ws_connect("/socket") as connection,
+    ):
+        await connection.receive()
+    assert client.stats.queued == 0
+
+
 async def test_shutdown_goes_jobs_then_app_then_client(serve, client, server):
     @asynccontextmanager
     async def lifetime():
