@@ -6,13 +6,15 @@ import time
 from typing import Any
 
 from pug_async._support.backoff import Backoff
+from pug_async.encoding import as_id
 from pug_async.errors import Code, RpcError
-from pug_async.reads._identity import known_ids
+from pug_async.reads._identity import find_profile, known_ids
 from pug_async.reads._reader import Reader
 from pug_async.reads._requests import build_request
 from pug_async.reads._results import to_dict
 from pug_async.reads._table import READS
 
+BY_DATA_SUBJECT = "profiles.delete_data_subject"
 _HEAD_START = 0.5
 _LEAST_TO_DISCARD = 1.0
 _POLLING = Backoff(first=0.05, longest=5.0)
@@ -28,18 +30,33 @@ async def erase(
     """
     request, deadline = build_request(name, first, {}), reader.deadline(timeout)
     reader.transport()  # A client that cannot ask must discard nothing.
-    if given := getattr(request, READS[name].positional):
-        search = asyncio.create_task(known_ids(reader, given, lookups, deadline))
-        try:
-            # Discarding lets the rest of a batch leave, so it is best done once, for all the ids.
-            await asyncio.wait([search], timeout=_HEAD_START)
-            if not search.done() or search.exception():
-                await _forget(reader, {given}, deadline)
-            await _forget(reader, await search, deadline)
-        finally:
-            search.cancel()
-            await asyncio.gather(search, return_exceptions=True)
-    return await reader.send(name, request, deadline)
+    given = as_id(getattr(request, field := READS[name].positional), f"{name}: {field}")
+
+    async def look_up() -> tuple[Any, set[str]]:
+        profile = await find_profile(reader, given, lookups, deadline)
+        return profile, await known_ids(reader, given, profile, deadline)
+
+    search = asyncio.create_task(look_up())
+    try:
+        # Discarding lets the rest of a batch leave, so it is best done once, for all the ids.
+        await asyncio.wait([search], timeout=_HEAD_START)
+        if not search.done() or search.exception():
+            await _forget(reader, {given}, deadline)
+        profile, ids = await search
+    finally:
+        search.cancel()
+        await asyncio.gather(search, return_exceptions=True)
+    await _forget(reader, ids, deadline)
+    try:
+        return await reader.send(name, request, deadline)
+    except RpcError as error:
+        if error.code is not Code.NOT_FOUND or not profile:
+            raise
+    # They were there a moment ago, so an attempt whose reply was lost has erased them. The other
+    # call takes a person who has gone, and gives the caller a request to wait for.
+    request = build_request(BY_DATA_SUBJECT, profile.external_id or profile.id, {})
+    reply = await reader.send(BY_DATA_SUBJECT, request, deadline)
+    return READS[name].rpc.response(request_id=reply.request_id, status=reply.status)
 
 
 async def wait_for_deletion(reader: Reader, request_id: object, timeout: float) -> Any:
@@ -47,7 +64,7 @@ async def wait_for_deletion(reader: Reader, request_id: object, timeout: float) 
     name, deadline = "profiles.get_deletion_request", reader.deadline(timeout)
     request = build_request(name, request_id, {})
     for polls in itertools.count(1):
-        reply = await reader.send(name, request, deadline)
+        reply = await reader.send(name, request, deadline, patience=reader.timeout)
         status = to_dict(reply)["status"]
         if status == "completed":
             return reply

@@ -29,15 +29,12 @@ async def find_profile(
     return found
 
 
-async def known_ids(
-    reader: Reader, person: str, lookups: tuple[str, ...], deadline: float
-) -> set[str]:
+async def known_ids(reader: Reader, person: str, profile: Any, deadline: float) -> set[str]:
     """Return every id of a person under which something may be queued. Raises ``RpcError``.
 
     No call lists aliases. So this reads the ids on the person's latest events, and asks who owns
     each other anonymous id that is queued.
     """
-    profile = await find_profile(reader, person, lookups, deadline)
     if not profile or not profile.external_id:
         return {person}
     events = await latest_events(reader, profile.id, 1000, deadline)

@@ -40,6 +40,8 @@ class Listing(Generic[_Item]):
     def _unread(self) -> AsyncGenerator[_Item, None]:
         if self._lent:
             raise RuntimeError("these results were already looped over: make the call again")
+        if self._pages.abandoned:  # The generator is over, and would seem to have ended well.
+            raise RuntimeError("these results were cut short: make the call again")
         self._items = self._items or _flatten(self._pages)
         return self._items
 
@@ -72,5 +74,8 @@ async def _flatten(pages: Pages) -> AsyncGenerator[Any, None]:
         while (page := await pages.next()) is not None:
             for item in page:
                 yield item
+    except BaseException:
+        pages.abandoned = True
+        raise
     finally:
         await pages.close()

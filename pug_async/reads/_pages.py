@@ -30,6 +30,8 @@ class Pages:
         self._request = build_request(name, first, fields)
         self._timeout = timeout
         self._ended = False
+        self.abandoned = False
+        """Whether the walk stopped early: by a failure, a cancellation or a close."""
 
     async def reply(self) -> Any:
         """Return the whole reply for the current page."""

@@ -86,7 +86,7 @@ class Profiles(Reads):
     ) -> pb.DeleteDataSubjectResponse:
         """Start erasing by your own id, as ``delete`` does. An unknown person is no error."""
         return await _erasure.erase(
-            self._reader, "profiles.delete_data_subject", external_id, (BY_EXTERNAL_ID,), timeout
+            self._reader, _erasure.BY_DATA_SUBJECT, external_id, (BY_EXTERNAL_ID,), timeout
         )
 
     async def get_deletion_request(

@@ -1,6 +1,7 @@
 """What the reads of one client share: its connections, its timeout and its pipeline."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -47,13 +48,18 @@ class Reader:
         """Make a read from a user's arguments."""
         return await self.send(name, build_request(name, first, fields), self.deadline(timeout))
 
-    async def send(self, name: str, request: Any, deadline: float) -> Any:
-        """Return the reply, trying again after passing faults. Raises ``RpcError``."""
+    async def send(
+        self, name: str, request: Any, deadline: float, patience: float = math.inf
+    ) -> Any:
+        """Return the reply, trying again after passing faults. Raises ``RpcError``.
+
+        Silence for ``patience`` seconds counts as such a fault.
+        """
         rpc, transport, retries = READS[name].rpc, self.transport(), Retries()
         body = request.SerializeToString()
         while True:
             try:
-                left = deadline - time.monotonic()
+                left = min(deadline - time.monotonic(), patience)
                 reply = await transport.unary(rpc.procedure, body, timeout=left)
                 return parse_message(rpc.response, reply)
             except RpcError as error:

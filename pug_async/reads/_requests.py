@@ -11,6 +11,7 @@ from uuid import UUID
 
 from google.protobuf.message import Message
 
+from pug_async.encoding import as_id
 from pug_async.reads._enums import choices, short_names
 from pug_async.reads._table import READS
 
@@ -179,6 +180,8 @@ def _enum_number(enum: Any, value: object, path: str) -> int:
 
 
 def _text(field: Any, value: object, path: str) -> str:
+    if is_id(field):
+        return as_id(value, path)  # Never empty, which Pug could take for "anybody".
     if isinstance(value, str):
         try:
             value.encode()
@@ -191,9 +194,7 @@ def _text(field: Any, value: object, path: str) -> str:
         if isinstance(value, numbers.Real | Decimal | UUID):
             return str(value).removesuffix(".0")  # Pug compares text, and writes 2.0 as 2.
         raise _wrong(path, "a str, a number or a bool", value)
-    if is_id(field) and isinstance(value, numbers.Integral | UUID) and not isinstance(value, bool):
-        return str(value)
-    raise _wrong(path, "a str, an int or a UUID" if is_id(field) else "a str", value)
+    raise _wrong(path, "a str", value)
 
 
 def _wrong(path: str, allowed: str, value: object) -> TypeError:

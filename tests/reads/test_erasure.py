@@ -5,6 +5,7 @@ import pytest
 import pug_async
 from pug_async import RpcError, to_dict
 from pug_async.pipeline.spool import SpoolFile
+from pug_proto.shared.profiles.v1.profiles_pb2 import DeleteDataSubjectRequest
 from tests.support import eventually
 
 
@@ -133,10 +134,10 @@ async def test_a_person_who_was_only_queued(server, pug):
 async def test_a_request_in_flight_lands_before_the_erasure(server, pug):
     server.delay(0.5, procedure="BatchCreate")
     await pug.track("ada", "queued")
-    await pug.persist()
-    await pug.flush(timeout=0.2)
+    flushing = asyncio.create_task(pug.flush())
     await eventually(lambda: server.requests)
     started = await pug.profiles.delete_data_subject("ada")
+    assert await flushing
     assert (await pug.profiles.wait_for_deletion(started.request_id)).events_identified == 1
 
 
@@ -148,3 +149,47 @@ def test_the_sync_client_erases(server):
         pug.profiles.wait_for_deletion(pug.profiles.delete(42).request_id)
         pug.flush()
         assert not pug.profiles.exists(42)
+
+
+@pytest.mark.usefixtures("ada")
+async def test_a_delete_whose_reply_is_lost_is_no_not_found(server, pug):
+    server.lose_reply(procedure="Delete")
+    started = await pug.profiles.delete("anon-seen")
+    assert (await pug.profiles.wait_for_deletion(started.request_id)).external_id == "ada"
+    assert [await pug.profiles.exists(person) for person in ("ada", "bob")] == [False, True]
+
+
+async def test_one_unanswered_poll_does_not_use_up_the_wait(server, pug):
+    started = await pug.profiles.delete_data_subject("ada")
+    server.hang(procedure="GetDeletionRequest")
+    async with client(server, timeout=0.5) as impatient:
+        ended = await impatient.profiles.wait_for_deletion(started.request_id, timeout=60)
+    assert to_dict(ended)["status"] == "completed"
+
+
+@pytest.mark.parametrize("nobody", ["", None, DeleteDataSubjectRequest(external_id="")])
+async def test_an_erasure_without_an_id_is_never_sent(server, pug, nobody):
+    with pytest.raises(ValueError, match="external_id: must be a non-empty"):
+        await pug.profiles.delete_data_subject(nobody)
+    assert not server.requests
+
+
+@pytest.mark.usefixtures("ada")
+async def test_a_client_with_a_broker_reads_from_pug_and_clears_its_own_queue(server, tmp_path):
+    async with client(server, broker=f"sqlite:///{tmp_path}/broker.db") as pug:
+        for person in ("ada", "anon-unseen", "bob"):
+            await pug.track(person, "queued")
+        await pug.profiles.delete("ada")
+        assert [profile.external_id async for profile in pug.profiles.list()] == ["bob"]
+        assert ((await pug.flush()).delivered, pug.stats.dropped) == (1, 2)
+
+
+async def test_a_client_with_a_broker_and_no_key_asks_for_one(server, tmp_path, monkeypatch):
+    monkeypatch.delenv("PUG_API_KEY", raising=False)
+    options = {"endpoint": server.url, "broker": f"sqlite:///{tmp_path}/broker.db"}
+    async with pug_async.Client(**options) as pug:
+        await pug.track("ada", "queued")
+        for read in (pug.profiles.get, pug.profiles.delete):
+            with pytest.raises(ValueError, match="api_key"):
+                await read("ada")
+        assert (await pug.flush()).delivered == 1

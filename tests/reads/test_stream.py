@@ -168,6 +168,17 @@ async def test_closing_and_cancelling_free_the_connection(server, pug):
     assert task.cancelled()
 
 
+@pytest.mark.parametrize("ending", [HANG, encode_end(RpcError("invalid_argument"))])
+async def test_a_list_that_was_cut_short_never_seems_to_end(server, pug, ending):
+    server.scripts = [[ending]]
+    profiles = pug.profiles.list()
+    with pytest.raises((TimeoutError, RpcError)):
+        await asyncio.wait_for(anext(profiles), 0.2)
+    for go_on in (anext, ids):
+        with pytest.raises(RuntimeError, match="cut short"):
+            await go_on(profiles)
+
+
 async def test_sync_break_frees_the_connection_and_close_cuts_no_list_short(server):
     server.scripts = [[page("a", "1"), HANG], [page("a", "1"), HANG], [page("b"), END]]
 
