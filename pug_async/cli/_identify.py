@@ -3,6 +3,7 @@
 import argparse
 
 from pug_async.cli._track import add_sending_options, send
+from pug_async.encoding import Identify
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,4 +17,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Send the identify."""
     links = {"anonymous_id": args.anonymous_id, "device_id": args.device_id}
-    return send(args, lambda pug, traits: pug.identify(args.external_id, traits, **links))
+    return send(
+        args,
+        lambda pug, traits: pug.identify(args.external_id, traits, **links),
+        lambda item: isinstance(item, Identify) and item.external_id == args.external_id,
+    )

@@ -1,6 +1,7 @@
 """``pug-async profiles``: get, list or erase people."""
 
 import argparse
+import asyncio
 import csv
 import io
 import json
@@ -13,12 +14,13 @@ from typing import Any
 
 from pug_async._support.settings import check_count
 from pug_async.cli._common import add_connection_options, print_table
-from pug_async.client import SyncClient
+from pug_async.client import Client, SyncClient
 from pug_async.errors import Code, RpcError
 from pug_async.reads import to_dict
 
 _OPERATORS = {
     "=": "equals",
+    "==": "equals",
     "!=": "not_equals",
     "~": "contains",
     "!~": "not_contains",
@@ -27,7 +29,7 @@ _OPERATORS = {
     ">": "gt",
     ">=": "gte",
 }
-_CONDITION = re.compile(r"\s*([^\s=!~<>]+)\s*(!=|!~|<=|>=|[=~<>])\s*(.+)", re.DOTALL)
+_CONDITION = re.compile(r"\s*([^\s=!~<>]+)\s*(==|!=|!~|<=|>=|[=~<>])\s*(.+)", re.DOTALL)
 _ROWS_PER_TABLE = 1000
 _TRAITS_WIDTH = 60
 _FORMULA_SIGNS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
@@ -66,21 +68,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    """Run the chosen action. Only an erasure has anything to do with the spool."""
-    spool = args.action is _delete
-    with SyncClient(args.api_key, endpoint=args.endpoint, spool=spool, close_timeout=0) as pug:
-        return int(args.action(pug, args))
+    """Run the chosen action."""
+    return int(args.action(args))
 
 
-def _get(pug: SyncClient, args: argparse.Namespace) -> int:
+def _reading_client(args: argparse.Namespace) -> SyncClient:
+    return SyncClient(args.api_key, endpoint=args.endpoint, spool=False)
+
+
+def _get(args: argparse.Namespace) -> int:
     """Show one person."""
     options = {"timeout": args.timeout, "include_bots": args.include_bots}
-    try:
-        profile = pug.profiles.get_by_external_id(args.id, **options)
-    except RpcError as error:
-        if error.code is not Code.NOT_FOUND:
-            raise
-        profile = pug.profiles.get(args.id, **options)
+    with _reading_client(args) as pug:
+        try:
+            profile = pug.profiles.get_by_external_id(args.id, **options)
+        except RpcError as error:
+            if error.code is not Code.NOT_FOUND:
+                raise
+            profile = pug.profiles.get(args.id, **options)
     if _format(args) == "table":
         person = to_dict(profile)
         traits = [(f"properties.{k}", _encode(v)) for k, v in person.pop("properties").items()]
@@ -91,36 +96,46 @@ def _get(pug: SyncClient, args: argparse.Namespace) -> int:
     return 0
 
 
-def _list(pug: SyncClient, args: argparse.Namespace) -> int:
+def _list(args: argparse.Namespace) -> int:
     """Stream everyone, or those who match."""
     if args.limit is not None:
         check_count("--limit", args.limit, low=0, high=sys.maxsize)
     filters = [_parse_condition(each) for each in args.where]
-    profiles = pug.profiles.list(
-        filter_groups=[{"filters": filters}] if filters else None,
-        sort=args.sort,
-        include_bots=args.include_bots,
-        timeout=args.timeout,
-    )
-    with closing(profiles):
-        _WRITERS[_format(args)](to_dict(each) for each in islice(profiles, args.limit))
+    with _reading_client(args) as pug:
+        profiles = pug.profiles.list(
+            filter_groups=[{"filters": filters}] if filters else None,
+            sort=args.sort,
+            include_bots=args.include_bots,
+            timeout=args.timeout,
+        )
+        with closing(profiles):
+            _WRITERS[_format(args)](to_dict(each) for each in islice(profiles, args.limit))
     return 0
 
 
-def _delete(pug: SyncClient, args: argparse.Namespace) -> int:
+def _delete(args: argparse.Namespace) -> int:
     """Erase a person, their events, and what this machine has queued for them."""
+    pug = Client(args.api_key, endpoint=args.endpoint, close_timeout=0)
     if sys.stdin.isatty() and not args.yes:
         print(f"Erase {args.id!r} and their events for good? [y/N] ", end="", file=sys.stderr)
         if sys.stdin.readline().strip().lower() not in {"y", "yes"}:
             print("Nothing was erased.", file=sys.stderr)
             return 1
-    started = pug.profiles.delete(args.id, timeout=args.timeout)
-    print(started.request_id, to_dict(started)["status"], flush=True)
-    if args.wait:
-        options = {"timeout": args.timeout} if args.timeout else {}
-        ended = pug.profiles.wait_for_deletion(started.request_id, **options)
-        print(ended.request_id, to_dict(ended)["status"])
+    asyncio.run(_erase(pug, args))
     return 0
+
+
+async def _erase(pug: Client, args: argparse.Namespace) -> None:
+    # `async with` would begin by sending what the spool holds, this person's share included.
+    try:
+        started = await pug.profiles.delete(args.id, timeout=args.timeout)
+        print(started.request_id, to_dict(started)["status"], flush=True)
+        if args.wait:
+            options = {"timeout": args.timeout} if args.timeout else {}
+            ended = await pug.profiles.wait_for_deletion(started.request_id, **options)
+            print(ended.request_id, to_dict(ended)["status"])
+    finally:
+        await pug.close()
 
 
 def _parse_condition(text: str) -> Any:

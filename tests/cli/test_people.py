@@ -50,9 +50,30 @@ def test_in_an_outage_the_event_waits_for_the_next_command(server, run):
     assert [event.kind for event in server.events] == ["first", "second"]
 
 
+@pytest.mark.parametrize(
+    ("command", "procedure"),
+    [(("track", "u", "x"), "BatchCreate"), (("identify", "u"), "BatchIdentify")],
+)
+def test_the_status_is_of_this_call_and_not_of_an_older_one(server, run, command, procedure):
+    server.fail("unavailable", times=None)
+    run("track", "u", "old", "--timeout", "0.3", status=75)
+    server.recover()
+    server.fail("invalid_argument", procedure="BatchCreate")
+    assert "refused (1 from an earlier command)" in run(*command).err
+    server.fail("invalid_argument", procedure=procedure, times=None)
+    assert "pug-async: refused: " in run(*command, status=1).err
+
+
+def test_values_may_follow_an_option(server, run):
+    run("identify", "ada", "--anonymous-id", "anon-1", "plan=pro", "seats:=2")
+    assert server.traits("ada") == {"plan": "pro", "seats": 2}
+
+
 def test_a_wrong_key_is_no_passing_fault(server, run):
     server.fail("unauthenticated", message="invalid API key", times=None)
-    assert "invalid API key" in run("identify", "u", status=1).err
+    said = run("identify", "u", status=1).err
+    assert "invalid API key" in said
+    assert "repeat it only with another key" in said
 
 
 def test_identify_get_list_and_delete(run):
@@ -61,7 +82,8 @@ def test_identify_get_list_and_delete(run):
     ada = json.loads(run("profiles", "get", "ada").out)
     assert ada["properties"] == {"seats": 9}
     assert json.loads(run("profiles", "get", "anon-1").out) == ada
-    assert json.loads(run("profiles", "list", "--where", "seats>=5").out) == ada
+    for condition in ("seats>=5", "seats=9", "seats == 9"):
+        assert json.loads(run("profiles", "list", "--where", condition).out) == ada
     assert len(run("profiles", "list", "--limit", "1").out.splitlines()) == 1
     assert run("profiles", "delete", "ada", "--wait").out.split()[-1] == "completed"
     assert "not_found" in run("profiles", "get", "ada", status=1).err
