@@ -112,10 +112,11 @@ def main():
             goal = f"the same memory, within 10%: {verdict(more <= memory * SAME_MEMORY)}"
             table.append(("CSV", 10 * million, speed, more, goal))
         local = rows(few, spelling="%d/%m/%Y %H:%M:%S")
+        day_first = ["--timezone", "Asia/Tokyo", "--date-order", "dmy"]
         people = ({**row, "user_id": f"user_{n}"} for n, row in enumerate(rows(few)))
         for title, *case in [
             ("CSV, gzipped, times in no order", "a.csv.gz", rows(few, shuffled=True)),
-            ("CSV, day-first local times", "a.csv", local, "--timezone", "Asia/Tokyo"),
+            ("CSV, day-first local times", "a.csv", local, *day_first),
             ("CSV, well-known kinds", "a.csv", rows(few, kinds=["search", "purchase", "signup"])),
             ("JSON Lines", "a.jsonl", rows(few)),
             ("JSON array", "a.json", rows(few)),

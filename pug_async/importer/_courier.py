@@ -35,9 +35,10 @@ class Courier:
     def __init__(self, client: Client) -> None:
         if not client._enabled:
             raise BadImportError("a disabled client sends nothing. Use one with enabled=True.")
-        settings, key = client._pipeline._settings, client._connect()._api_key
+        settings = client._pipeline._settings
+        owner = client._broker.identity if client._broker else client._connect()._api_key
         state = settings.folder.parent if settings.folder else state_folder()
-        self.checkpoints = project_folder(state / "imports", settings.destination, key)
+        self.checkpoints = project_folder(state / "imports", settings.destination, owner)
         self.make_encoders = client._pipeline._make_encoders
         loop = asyncio.get_running_loop()
         self._reports: asyncio.Queue[Undelivered] = asyncio.Queue()

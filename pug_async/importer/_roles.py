@@ -72,6 +72,8 @@ def find_roles(names: Collection[str], vendor: Vendor, options: Options) -> dict
             )
         elif role.advice:
             problems.append(f"no column looks like the {name}. {role.advice}")
+    if problems and not found:
+        _explain_lack_of_roles(names)
     if problems:
         raise BadImportError("\n".join([*problems, f"its columns are {_listed(names)}."]))
     days = [name for name in free if _plain(name) in ("date", "eventdate")]
@@ -101,6 +103,17 @@ def short_name(name: str) -> str:
     """Return a column's name without that of the object it came from."""
     container, _, member = name.partition(".")
     return member if member and container.lower() in CONTAINERS else name
+
+
+def _explain_lack_of_roles(names: Collection[str]) -> None:
+    """Raise if no flag for a column could help. A row that is no header is not quoted."""
+    if any(re.search(r"^\d|@", name) for name in names):
+        raise BadImportError(
+            "no line near its top names the columns. Add a header, or give its line with"
+            " --header-line, or name the columns with --id-column and the like."
+        )
+    if "results" in names:
+        raise BadImportError("its rows are inside 'results'. Take them out: jq -c '.results[]'")
 
 
 def _matches(given: str, names: Collection[str]) -> list[str]:

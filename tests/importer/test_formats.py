@@ -130,6 +130,8 @@ async def test_another_encoding_must_be_named(read, encoding):
         (TOP + "u,k,46085.5,1\n", "no row can be imported.*--epoch"),
         (TOP + "u,a b,1700000000,\nu,a_b,1700000000,\n", "both become.*--rename-kind"),
         (LINES * 300 + '{"user_id": 1, "kind": "k"}', "could each be the kind"),
+        ("ann@example.com,k,1700000000\n", "no line near its top names the columns"),
+        (json.dumps({"next": None, "results": OBJECTS}), "inside 'results'"),
         ("{not json\n", "no row can be read"),
         ("x" * 2**21, "over 1,048,576 characters"),
         (gzip.compress(TOP.encode() + b"x" * 70 * 2**20, 1), "over 67,108,864 characters"),

@@ -172,6 +172,12 @@ async def test_the_clients_properties_and_hook_apply(server, history):
     assert server.events[0].properties == {"imported": True, "n": 1}
 
 
+async def test_each_broker_has_its_own_checkpoint(history, tmp_path):
+    for name, sent in [("a", 3), ("b", 3), ("a", 0)]:
+        async with Client(broker=f"sqlite:///{tmp_path / name}.db") as client:
+            assert (await import_file(client, history(3))).sent == sent
+
+
 @pytest.mark.parametrize("old", [False, True])
 async def test_profiles(write, old):
     options = Options(profiles=True)
