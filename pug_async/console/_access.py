@@ -1,7 +1,6 @@
 """Who may use the console, decided from a request's headers and its peer's address."""
 
 import hmac
-import ipaddress
 import os
 import re
 from collections.abc import Mapping
@@ -9,17 +8,9 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from pug_async.console._refusal import RefusalError
+from pug_async.devserver import is_loopback
 
 TOKEN_VARIABLE = "PUG_CONSOLE_TOKEN"
-
-
-def is_loopback(host: str) -> bool:
-    """Say whether a name or address can only mean this machine. No name is looked up."""
-    try:
-        address = ipaddress.ip_address(host.strip("[]"))
-    except ValueError:
-        return host.lower() == "localhost"
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 @dataclass(frozen=True)
@@ -48,7 +39,7 @@ class Access:
 
         A token makes both harmless, and lets the console stand behind a proxy under any name.
         """
-        name = re.sub(r":\d+$", "", headers.get("Host", ""))
+        name = re.sub(r":\d+$", "", headers.get("Host", "")).strip("[]").lower()
         if self.token is None and not (is_loopback(name) and is_loopback(peer)):
             raise RefusalError(
                 403,

@@ -15,6 +15,7 @@ from pug_async.console._replies import as_refusal, dumps
 
 MAX_SOCKETS = 200
 _HEARTBEAT = 20.0
+_PATIENCE = 10.0
 
 
 class Live:
@@ -66,7 +67,8 @@ class Live:
     async def _watch(self) -> None:
         while True:
             try:
-                snapshot = dumps(await self._snapshot())
+                async with asyncio.timeout(_PATIENCE):
+                    snapshot = dumps(await self._snapshot())
             except Exception as error:
                 snapshot = dumps({"error": str(as_refusal(error))})
             if snapshot != self._latest:

@@ -40,6 +40,8 @@ def as_refusal(error: Exception) -> RefusalError:
             return RefusalError(501, str(error))
         case ValueError():
             return RefusalError(400, str(error))
+        case TimeoutError():
+            return RefusalError(503, "The broker or database does not answer. Check that it runs.")
         case PugError():
             return RefusalError(503, str(error))
     where = "".join(traceback.format_tb(error.__traceback__))

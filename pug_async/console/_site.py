@@ -1,28 +1,19 @@
 """Putting the pages and their API on an aiohttp application, each route behind the guards."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from pathlib import Path
+from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from pug_async._version import __version__
 from pug_async.console._access import Access
+from pug_async.console._assets import Assets
 from pug_async.console._live import Live
-from pug_async.console._refusal import RefusalError
 from pug_async.console._replies import as_refusal, json_reply
 
 Endpoint = Callable[[web.Request], Awaitable[object]]
 """Returns a response, or a value to send as JSON."""
 
-_STATIC = Path(__file__).with_name("static")
-# Not left to `mimetypes`: on Windows it reads the registry, which may call a script plain text.
-_TYPES = {
-    ".html": "text/html",
-    ".css": "text/css",
-    ".js": "text/javascript",
-    ".svg": "image/svg+xml",
-}
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self';"
@@ -41,20 +32,16 @@ class Site:
     """Adds the console's routes to an application, and leaves its other routes alone."""
 
     def __init__(
-        self, app: web.Application, access: Access, live: Live, about: Mapping[str, object]
+        self, app: web.Application, access: Access, live: Live, mode: str, **about: object
     ) -> None:
         self._router = app.router
         self._access = access
-        self._about = {**about, "version": __version__}
-        self._files = {
-            path.relative_to(_STATIC).as_posix(): path
-            for path in _STATIC.rglob("*")
-            if path.suffix in _TYPES
-        }
+        self._about = {"mode": mode, **about, "version": __version__}
+        assets = Assets(mode)
         app.cleanup_ctx.append(live.running)
         app.on_shutdown.append(live.close_sockets)
-        self.get("/", self._file, public=True)
-        self.get("/static/{name:.+}", self._file, public=True)
+        self.get("/", assets.page, public=True)
+        self.get("/static/{name:.+}", assets.file, public=True)
         self.get("/api/about", self._describe)
         self.get("/api/live", live.serve)
 
@@ -86,10 +73,3 @@ class Site:
 
     async def _describe(self, _: web.Request) -> object:
         return self._about
-
-    async def _file(self, request: web.Request) -> web.FileResponse:
-        if (path := self._files.get(request.match_info.get("name", "index.html"))) is None:
-            raise RefusalError(404, "There is no such file. Reload the page.")
-        return web.FileResponse(
-            path, headers={"Content-Type": f"{_TYPES[path.suffix]}; charset=utf-8"}
-        )

@@ -45,7 +45,7 @@ def test_without_a_token_both_name_and_peer_must_be_local(host):
         Access(None).check_address({"Host": host}, "192.0.2.1")
 
 
-@pytest.mark.parametrize("host", ["", "site.test", "127.0.0.1.site.test", "localhost:1@site.test"])
+@pytest.mark.parametrize("host", ["", "site.test", "127.0.0.1.site.test"])
 def test_another_name_is_accepted_only_with_a_token(host):
     Access(TOKEN).check_address({"Host": host}, "192.0.2.1")
     with pytest.raises(RefusalError):

@@ -8,7 +8,8 @@ from aiohttp import web
 
 from pug_async.console import _inputs
 from pug_async.console._dev._requests import ask
-from pug_async.devserver import DevServer, progress
+from pug_async.console._refusal import RefusalError
+from pug_async.devserver import DevServer, kinds, progress
 
 _MOST_SERIES = 7
 _TELLING_SHARE = 0.9
@@ -34,10 +35,10 @@ _RANGES = {
 }
 
 
-async def kinds(server: DevServer, _: web.Request) -> object:
+async def list_kinds(server: DevServer, _: web.Request) -> object:
     """Answer ``/api/kinds``."""
-    schema = await ask(server, "common.v1.GetFilterSchemaRequest")
-    return {"items": [{"kind": each.name, "events": each.count} for each in schema.events]}
+    found = await server.database.read(kinds)
+    return {"items": [{"kind": kind, "events": events} for kind, events in found]}
 
 
 async def trends(server: DevServer, request: web.Request) -> object:
@@ -61,6 +62,8 @@ async def funnel(server: DevServer, request: web.Request) -> object:
     """Answer ``/api/funnel``."""
     name = _inputs.choice(request, "range", _RANGES) or "30d"
     steps = request.query.getall("step", [])
+    if not steps or not all(steps):
+        raise RefusalError(400, "Name each step's kind, as in ?step=signup&step=purchase.")
     reply = await _query(
         server,
         name,

@@ -28,7 +28,7 @@ def mount_dev_console(
     """
     access = Access.for_address(host, token)
     live = Live(partial(_stats, server), _LIVE_INTERVAL)
-    site = Site(server.app, access, live, {"mode": "dev"})
+    site = Site(server.app, access, live, "dev")
     site.get("/healthz", partial(_health, server), public=True)
     for path, endpoint in {
         "/metrics": _metrics,
@@ -40,7 +40,7 @@ def mount_dev_console(
         "/api/profiles": _profiles.list_profiles,
         "/api/profile": _profiles.get_profile,
         "/api/timeline": _profiles.timeline,
-        "/api/kinds": _insights.kinds,
+        "/api/kinds": _insights.list_kinds,
         "/api/trends": _insights.trends,
         "/api/funnel": _insights.funnel,
     }.items():

@@ -2,7 +2,6 @@
 
 import { get } from "./core/api.js";
 import { render } from "./core/dom.js";
-import "./core/keys.js";
 import { start } from "./core/screen.js";
 import { signInForm } from "./ui/sign-in.js";
 import { failure, loading } from "./ui/states.js";

@@ -2,6 +2,8 @@
 
 import { queryString } from "./route.js";
 
+const READ_TIMEOUT_MS = 60000;
+
 export const token = () => sessionStorage.getItem("token");
 
 export function signIn(secret) {
@@ -29,5 +31,6 @@ async function call(path, options) {
   return body;
 }
 
-export const get = (path, params = {}) => call(path + queryString(params));
+export const get = (path, params = {}) =>
+  call(path + queryString(params), { signal: AbortSignal.timeout(READ_TIMEOUT_MS) });
 export const post = (path, body) => call(path, { method: "POST", body: JSON.stringify(body) });

@@ -1,9 +1,19 @@
 // Shortcuts: / searches, j and k (or the arrows, once in a list) move between rows.
 
+const LINGER_MS = 5000;
+let lastMove = -Infinity;
+
+/** Whether someone is walking through a list, whose rows should then hold still. */
+export const walking = () => performance.now() - lastMove < LINGER_MS;
+
 function moveBy(step) {
   const rows = [...document.querySelectorAll("main .cover")];
   rows[rows.indexOf(document.activeElement) + step]?.focus();
 }
+
+addEventListener("keyup", ({ key, target }) => {
+  if (key !== "Escape" && target.matches("main .cover")) lastMove = performance.now();
+});
 
 addEventListener("keydown", (event) => {
   const { key, target } = event;

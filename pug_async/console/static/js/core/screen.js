@@ -14,6 +14,7 @@ import { closeDrawer, showDrawer } from "../ui/drawer.js";
 import { sidebar } from "../ui/sidebar.js";
 import { failure, loading, notice } from "../ui/states.js";
 import { h, render } from "./dom.js";
+import { walking } from "./keys.js";
 import { connect } from "./live.js";
 import { Loader } from "./loader.js";
 import { linkTo, route } from "./route.js";
@@ -46,7 +47,7 @@ function keepFresh() {
   draw();
   detail.refresh();
   // Rows must not move away from under the keyboard, or from behind the drawer that one opened.
-  const inUse = shown.open || main.querySelector(".cover:focus-visible") || shown.page.held?.();
+  const inUse = shown.open || walking() || shown.page.held?.();
   if (!inUse) content.refresh();
 }
 
@@ -56,12 +57,14 @@ function navigate() {
   if (!page) return location.replace(linkTo(product.pages[0].name));
   const before = shown;
   shown = { page, params, open: page.detail && open, list: linkTo(name, params) };
+  if (shown.open) detail.start(() => page.detail.load(open));
+  else detail.stop();
   if (shown.list !== before.list) {
     content.start((previous) => page.load(params, previous), { keep: page === before.page });
     if (page !== before.page || params.cursor !== before.params.cursor) scrollTo(0, 0);
+  } else if (!shown.open) {
+    keepFresh();
   }
-  if (shown.open) detail.start(() => page.detail.load(open));
-  else detail.stop();
   document.title = `${page.title} · Pug`;
   draw();
 }

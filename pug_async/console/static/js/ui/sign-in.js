@@ -10,6 +10,7 @@ export function signInForm() {
     placeholder: "Token",
     "aria-label": "Token",
     pattern: " *[!-~]+ *",
+    autocomplete: "current-password",
     required: true,
     autofocus: true,
   });

@@ -6,8 +6,9 @@ const toasts = document.getElementById("toasts");
 
 export function toast(tone, text) {
   const message = notice(tone, text);
-  // An open dialog covers everything outside itself.
-  (document.querySelector("dialog[open]") ?? document.body).append(toasts);
+  // Shown anew, it lies above any dialog that has opened since.
+  toasts.hidePopover();
+  toasts.showPopover();
   toasts.append(message);
   setTimeout(() => message.remove(), tone === "bad" ? 10000 : 4000);
 }
