@@ -1,4 +1,4 @@
-"""The guards, on consoles that these tests start on loopback. Other names appear only as headers."""
+"""The guards, on consoles that these tests start on loopback. Other names are only headers."""
 
 import aiohttp
 import pytest
