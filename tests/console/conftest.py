@@ -1,3 +1,6 @@
+from contextlib import ExitStack
+from functools import cache
+
 import aiohttp
 import pytest
 
@@ -34,23 +37,19 @@ def dev_api(http, server):
 
 
 @pytest.fixture(scope="module")
-def redis():
-    with redis_server() as broker:
-        yield broker
-
-
-@pytest.fixture(scope="module")
-def rabbitmq():
-    with rabbitmq_server() as broker:
-        yield broker
+def started():
+    """Return the broker of a name, started when a test first asks for it."""
+    servers = {"redis": redis_server, "rabbitmq": rabbitmq_server}
+    with ExitStack() as stack:
+        yield cache(lambda name: stack.enter_context(servers[name]()))
 
 
 @pytest.fixture
-async def app(request, tmp_path):
+async def app(request, tmp_path, started):
     """The shop on SQLite, or on the broker that a test names as this fixture's parameter."""
     broker = getattr(request, "param", "sqlite")
     file = f"sqlite:///{tmp_path / 'tasks.db'}"
-    url = file if broker == "sqlite" else request.getfixturevalue(broker.split()[0]).fresh_url()
+    url = file if broker == "sqlite" else started(broker.split()[0]).fresh_url()
     async with shop(url, store=file if broker == "rabbitmq" else None) as app:
         yield app
 

@@ -11,6 +11,7 @@ from pug_async.console._tasks._throughput import BUCKETS, LONGEST_SPAN, Throughp
 from pug_async.tasks import Admin, TaskState
 
 _USUAL_SPAN = 300
+_LISTED = ("id", "name", "queue", "state", "attempts", "submitted_at", "updated_at", "error")
 
 
 class Reads:
@@ -56,7 +57,8 @@ class Reads:
             limit=_inputs.page_size(request),
             cursor=request.query.get("cursor") or None,
         )
-        return {"items": page.tasks, "next": page.cursor}
+        items = [{name: getattr(task, name) for name in _LISTED} for task in page.tasks]
+        return {"items": items, "next": page.cursor}
 
     async def task(self, request: web.Request) -> object:
         if (task := await self._admin.task(request.match_info["id"])) is None:

@@ -52,7 +52,10 @@ function keepFresh() {
 }
 
 function navigate() {
-  const { page: name, params: { open, ...params } } = route();
+  const {
+    page: name,
+    params: { open, ...params },
+  } = route();
   const page = product.pages.find((candidate) => candidate.name === name);
   if (!page) return location.replace(linkTo(product.pages[0].name));
   const before = shown;
@@ -70,7 +73,8 @@ function navigate() {
 }
 
 function body({ data, error }, view) {
-  if (data) return [error && notice("bad", `${error.message} This may be out of date.`), view(data)];
+  if (data)
+    return [error && notice("bad", `${error.message} This may be out of date.`), view(data)];
   return error ? failure(error, refresh) : loading();
 }
 

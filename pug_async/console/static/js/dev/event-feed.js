@@ -10,7 +10,9 @@ async function extend(page, filters, following) {
   if (fresh?.newest < page.newest) return get("events", filters); // The server was started anew.
   if (fresh?.next) return fresh;
   const short = page.next && page.items.length < PAGE_SIZE;
-  const older = short ? await get("events", { ...filters, cursor: page.next }) : { ...page, items: [] };
+  const older = short
+    ? await get("events", { ...filters, cursor: page.next })
+    : { ...page, items: [] };
   const found = [...(fresh?.items ?? []), ...page.items, ...older.items];
   const items = found.slice(0, PAGE_SIZE);
   const next = found.length > PAGE_SIZE ? items.at(-1).seq : older.next;
@@ -21,6 +23,8 @@ export async function loadEvents({ kind, person, text, cursor }, previous) {
   const filters = { kind, person, text, limit: PAGE_SIZE };
   const scans = Boolean(text || kind);
   const page =
-    previous && scans ? await extend(previous, filters, !cursor) : await get("events", { ...filters, cursor });
+    previous && scans
+      ? await extend(previous, filters, !cursor)
+      : await get("events", { ...filters, cursor });
   return { ...page, unfinished: scans && Boolean(page.next) && page.items.length < PAGE_SIZE };
 }

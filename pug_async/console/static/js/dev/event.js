@@ -10,10 +10,12 @@ import { dotted } from "../ui/labels.js";
 import { facts, properties } from "../ui/values.js";
 
 export const kindLabel = (kind) => dotted(hue(kind), kind);
-export const personLink = (id, attributes = {}) => h("a", { href: linkTo("profile", { id }), ...attributes }, id);
+export const personLink = (id, attributes = {}) =>
+  h("a", { href: linkTo("profile", { id }), ...attributes }, id);
 
 function view(event) {
-  const listed = (title, items) => section(title, items.length ? properties(items) : h("p.muted", "None."));
+  const listed = (title, items) =>
+    section(title, items.length ? properties(items) : h("p.muted", "None."));
   return [
     section(
       null,

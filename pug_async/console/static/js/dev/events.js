@@ -53,7 +53,11 @@ export const events = {
   detail: eventDetail,
 
   async load(params, previous) {
-    const [page, stats, kinds] = await Promise.all([loadEvents(params, previous), get("stats"), loadKinds()]);
+    const [page, stats, kinds] = await Promise.all([
+      loadEvents(params, previous),
+      get("stats"),
+      loadKinds(),
+    ]);
     const perSecond = arrivalRate(stats.last_event);
     return { ...page, stats, perSecond, kinds };
   },
@@ -77,7 +81,11 @@ export const events = {
         { label: "Events", value: count(stats.events) },
         { label: "Arriving", value: rate(perSecond), unit: "/s" },
         { label: "People", value: count(stats.people) },
-        { label: "Refused", value: count(stats.last_refusal), tone: stats.last_refusal > 0 && "bad" },
+        {
+          label: "Refused",
+          value: count(stats.last_refusal),
+          tone: stats.last_refusal > 0 && "bad",
+        },
       ),
       card(
         toolbar(

@@ -31,7 +31,8 @@ export function funnelCard(steps, kinds) {
         "div.row",
         badge("accent", at + 1),
         select(`Step ${at + 1}`, options, kind, (name) => choose(names.with(at, name))),
-        steps.length > 1 && iconButton("close", `Remove step ${at + 1}`, () => choose(names.toSpliced(at, 1))),
+        steps.length > 1 &&
+          iconButton("close", `Remove step ${at + 1}`, () => choose(names.toSpliced(at, 1))),
       ),
       h("div.track", h("div", { style: { width: `${100 * share(people)}%` } })),
       h(
@@ -48,7 +49,10 @@ export function funnelCard(steps, kinds) {
     toolbar(
       h("h2", "Funnel"),
       h("span.muted", `${percent(share(steps.at(-1).people))} of people finish`),
-      button(null, "Add a step", () => choose([...names, unused]), { class: "push", disabled: steps.length >= MOST_STEPS }),
+      button(null, "Add a step", () => choose([...names, unused]), {
+        class: "push",
+        disabled: steps.length >= MOST_STEPS,
+      }),
     ),
     h("ol.funnel.card-body", steps.map(step)),
   );

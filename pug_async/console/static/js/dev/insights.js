@@ -33,20 +33,21 @@ function trendsCard({ range, times, series }) {
       h("span.muted", `${count(total)} in all`),
       h("span.push", tabs("range", "Time range", ranges, range)),
     ),
-    total ? barChart({ ...chart, series: coloured(series) }) : empty("bars", "No events in this range", "Try a longer one."),
+    total
+      ? barChart({ ...chart, series: coloured(series) })
+      : empty("bars", "No events in this range", "Try a longer one."),
   );
 }
 
 const FUNNEL_REST = 20;
-let funnel = null;
-let funnelDue = 0;
+let shownFunnel = null;
 
 /** A funnel reads every event in range, so the longer it takes, the less often it is redone. */
-async function updateFunnel(query) {
+async function loadFunnel(query, previous) {
   const started = performance.now();
-  if (started < funnelDue) return;
-  funnel = await get("funnel", query);
-  funnelDue = started + FUNNEL_REST * (performance.now() - started);
+  if (started < previous?.due) return previous;
+  const { steps } = await get("funnel", query);
+  return { steps, due: started + FUNNEL_REST * (performance.now() - started) };
 }
 
 export const insights = {
@@ -57,15 +58,20 @@ export const insights = {
 
   // The chart does not wait for the funnel, which comes with the second load.
   async load(params, previous) {
-    const [trends, kinds] = await Promise.all([get("trends", { range: params.range }), loadKinds()]);
+    const [trends, kinds] = await Promise.all([
+      get("trends", { range: params.range }),
+      loadKinds(),
+    ]);
     if (!kinds.length) return { kinds };
-    if (previous) await updateFunnel({ range: trends.range, step: chosenSteps(params, kinds) });
-    else funnelDue = 0;
-    return { kinds, trends, funnel, unfinished: !previous };
+    if (!previous) return { kinds, trends, unfinished: true };
+    const query = { range: trends.range, step: chosenSteps(params, kinds) };
+    return { kinds, trends, funnel: await loadFunnel(query, previous.funnel) };
   },
 
-  view({ kinds, trends, funnel, unfinished }) {
+  view({ kinds, trends, funnel }) {
     if (!kinds.length) return welcome();
-    return [trendsCard(trends), h("div", { "aria-busy": unfinished }, funnel ? funnelCard(funnel.steps, kinds) : loading())];
+    shownFunnel = funnel ?? shownFunnel; // Dimmed until its successor comes, so nothing jumps.
+    const below = shownFunnel ? funnelCard(shownFunnel.steps, kinds) : loading();
+    return [trendsCard(trends), h("div", { "aria-busy": !funnel && "true" }, below)];
   },
 };

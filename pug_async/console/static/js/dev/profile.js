@@ -22,7 +22,11 @@ function typeOf(value) {
 }
 
 function traitsCard(person) {
-  const traits = Object.entries(person.traits).map(([name, value]) => ({ name, value, type: typeOf(value) }));
+  const traits = Object.entries(person.traits).map(([name, value]) => ({
+    name,
+    value,
+    type: typeOf(value),
+  }));
   const status = person.external_id ? badge("good", "identified") : badge("neutral", "anonymous");
   return card(
     h("div.card-body.row", h("h2.clip", nameTag(person)), h("span.push", status)),
@@ -36,7 +40,11 @@ function moment(event) {
     "li",
     { "data-key": event.id },
     h(`span.dot.${hue(event.kind)}`),
-    h("div.stack", h("div.clip", openLink(event.id, event.kind)), pairs.length > 0 && h("div.clip", preview(pairs))),
+    h(
+      "div.stack",
+      h("div.clip", openLink(event.id, event.kind)),
+      pairs.length > 0 && h("div.clip", preview(pairs)),
+    ),
     time(event.time),
   );
 }
@@ -49,7 +57,11 @@ export const profile = {
   detail: eventDetail,
 
   async load({ id, cursor }) {
-    const [person, timeline] = await Promise.all([get("profile", { id }), get("timeline", { id, cursor }), loadKinds()]);
+    const [person, timeline] = await Promise.all([
+      get("profile", { id }),
+      get("timeline", { id, cursor }),
+      loadKinds(),
+    ]);
     return { person, timeline };
   },
 
@@ -67,7 +79,9 @@ export const profile = {
       traitsCard(person),
       card(
         toolbar(h("h2", "Timeline")),
-        items.length ? h("ol.timeline", items.map(moment)) : empty("pulse", "No events", "They appear here as they arrive."),
+        items.length
+          ? h("ol.timeline", items.map(moment))
+          : empty("pulse", "No events", "They appear here as they arrive."),
         pager(next),
       ),
     ),

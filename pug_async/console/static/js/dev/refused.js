@@ -21,7 +21,11 @@ const violation = ({ path, message, rule }) =>
 const COLUMNS = [
   { title: "Item", width: "24%", cell: (item) => openLink(item.seq, name(item)) },
   { title: "Person", class: "wide", width: "18%", cell: (item) => item.distinct_id || nothing() },
-  { title: "Rule broken", class: "lines", cell: (item) => h("div.stack", item.violations.slice(0, 3).map(violation)) },
+  {
+    title: "Rule broken",
+    class: "lines",
+    cell: (item) => h("div.stack", item.violations.slice(0, 3).map(violation)),
+  },
   { title: "Time", class: "number medium", width: "var(--time)", cell: (item) => time(item.time) },
 ];
 
@@ -36,14 +40,23 @@ export const refused = {
 
   view({ items, next }) {
     if (!items.length) return card(empty("check", "Nothing was refused", CLIENT_SIDE));
-    return [card(table(COLUMNS, items, (item) => item.seq), pager(next)), h("p.muted", CLIENT_SIDE)];
+    return [
+      card(
+        table(COLUMNS, items, (item) => item.seq),
+        pager(next),
+      ),
+      h("p.muted", CLIENT_SIDE),
+    ];
   },
 
   detail: {
     load: (seq) => get(`refused/${encodeURIComponent(seq)}`),
     title: name,
     view: (item) => [
-      section(null, facts({ Type: item.what, Person: item.distinct_id, Received: fullTime(item.time) })),
+      section(
+        null,
+        facts({ Type: item.what, Person: item.distinct_id, Received: fullTime(item.time) }),
+      ),
       section("Rules broken", item.violations.map(violation)),
       section("As received", code(item.item)),
     ],

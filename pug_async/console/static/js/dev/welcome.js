@@ -15,6 +15,7 @@ async def main():
 asyncio.run(main())`;
 
 export function welcome() {
-  const text = "Run this, and the event appears here. If the server was started with a key, use that one.";
+  const text =
+    "Run this, and the event appears here. If the server was started with a key, use that one.";
   return card(empty("pulse", "Send your first event", text, code(snippet(), { colour: true })));
 }

@@ -12,7 +12,8 @@ const ACTION_TONES = { submit: "info", replay: "accent", purge: "bad" };
 const OUTCOME_TONES = { started: "warn", done: "good", failed: "bad" };
 
 function what({ action, what, result }) {
-  if (action === "submit") return [h("div.strong.clip", what.name), h("div.mono.muted.clip", result?.id)];
+  if (action === "submit")
+    return [h("div.strong.clip", what.name), h("div.mono.muted.clip", result?.id)];
   const number = result?.count ?? what.ids?.length;
   return [
     h("div.strong.clip", number === undefined ? "Dead letters" : plural(number, "dead letter")),
@@ -31,7 +32,12 @@ const COLUMNS = [
   { title: "Action", width: "80px", cell: ({ action }) => badge(ACTION_TONES[action], action) },
   { title: "What", class: "lines", cell: what },
   { title: "Who", class: "lines", width: "var(--person)", cell: who },
-  { title: "Outcome", class: "medium", width: "88px", cell: ({ outcome }) => badge(OUTCOME_TONES[outcome], outcome) },
+  {
+    title: "Outcome",
+    class: "medium",
+    width: "88px",
+    cell: ({ outcome }) => badge(OUTCOME_TONES[outcome], outcome),
+  },
   { title: "When", class: "number", width: "var(--time)", cell: (entry) => time(entry.time) },
 ];
 
@@ -44,7 +50,13 @@ export const audit = {
   load: ({ cursor }) => get("audit", { cursor }),
 
   view({ items, next }) {
-    if (items.length) return card(table(COLUMNS, items, (entry) => entry.id), pager(next));
-    return card(empty("history", "No changes yet", "Each submit, replay and purge is recorded here."));
+    if (items.length)
+      return card(
+        table(COLUMNS, items, (entry) => entry.id),
+        pager(next),
+      );
+    return card(
+      empty("history", "No changes yet", "Each submit, replay and purge is recorded here."),
+    );
   },
 };

@@ -24,7 +24,10 @@ function tick(label, ids) {
 
 function list(items) {
   const ticks = {
-    title: tick("Select this page", items.map(({ id }) => id)),
+    title: tick(
+      "Select this page",
+      items.map(({ id }) => id),
+    ),
     width: "40px",
     cell: (task) => tick(`Select ${task.name}`, [task.id]),
   };
@@ -55,14 +58,24 @@ export const deadLetters = {
     // Keyed, so that a button which meant "these" never turns into "all" under the pointer.
     const buttons = ids.length
       ? h("span.row.push", { "data-key": "some" }, settleButtons({ ids }, ids.length, " selected"))
-      : h("span.row.push", { "data-key": "all" }, settleButtons({ all: true, queue: queue || undefined }, counts.dead, " all"));
+      : h(
+          "span.row.push",
+          { "data-key": "all" },
+          settleButtons({ all: true, queue: queue || undefined }, counts.dead, " all"),
+        );
     return card(
       toolbar(
         selectFilter("queue", "Queue", "All queues", queueNames),
-        h("span.muted", ids.length > 0 && `${count(ids.length)} selected of `, plural(counts.dead, "dead letter")),
+        h(
+          "span.muted",
+          ids.length > 0 && `${count(ids.length)} selected of `,
+          plural(counts.dead, "dead letter"),
+        ),
         buttons,
       ),
-      items.length ? list(items) : empty("check", "No dead letters", "Nothing here has failed for good."),
+      items.length
+        ? list(items)
+        : empty("check", "No dead letters", "Nothing here has failed for good."),
       pager(next),
     );
   },

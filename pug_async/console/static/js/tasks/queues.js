@@ -12,24 +12,43 @@ import { empty } from "../ui/states.js";
 import { rowLink, table } from "../ui/table.js";
 import { code } from "../ui/values.js";
 
-const SPANS = [["60", "1 min"], ["300", "5 min"], ["900", "15 min"], ["3600", "1 hour"]];
+const SPANS = [
+  ["60", "1 min"],
+  ["300", "5 min"],
+  ["900", "15 min"],
+  ["3600", "1 hour"],
+];
 const USUAL_SPAN = "300";
-const OUTCOMES = [["succeeded", "Succeeded", "hue-1"], ["retried", "Retried", "hue-2"], ["dead", "Dead", "bad"]];
+const OUTCOMES = [
+  ["succeeded", "Succeeded", "hue-1"],
+  ["retried", "Retried", "hue-2"],
+  ["dead", "Dead", "bad"],
+];
 const OLD_SECONDS = 60;
 
 const known = (value, format) => (value === null ? nothing() : format(value));
 const addUp = (times, lists) => times.map((_, at) => sum(lists.map((list) => list[at])));
 const finished = ({ times, queues }, names) =>
-  addUp(times, names.flatMap((name) => Object.values(queues[name] ?? {})));
+  addUp(
+    times,
+    names.flatMap((name) => Object.values(queues[name] ?? {})),
+  );
 
 function headline({ queues, throughput }) {
   const total = (field) => sum(queues.map((queue) => queue[field] ?? 0));
   const ages = queues.map((queue) => queue.oldest_age).filter((age) => age !== null);
   const oldest = Math.max(...ages);
-  const latest = finished(throughput, queues.map(({ name }) => name)).at(-1);
+  const latest = finished(
+    throughput,
+    queues.map(({ name }) => name),
+  ).at(-1);
   return figures(
     { label: "Waiting", value: count(total("waiting")) },
-    { label: "Oldest task", value: ages.length ? duration(oldest) : "–", tone: oldest > OLD_SECONDS && "warn" },
+    {
+      label: "Oldest task",
+      value: ages.length ? duration(oldest) : "–",
+      tone: oldest > OLD_SECONDS && "warn",
+    },
     { label: "Throughput", value: rate(latest), unit: "/s" },
     { label: "Dead letters", value: count(total("dead")), tone: total("dead") > 0 && "bad" },
   );
@@ -39,13 +58,25 @@ function history({ queues, throughput }, { span = USUAL_SPAN, queue }) {
   const { times } = throughput;
   const chosen = Object.entries(throughput.queues).filter(([name]) => !queue || name === queue);
   const series = OUTCOMES.map(([outcome, name, tone]) => {
-    return { name, tone, values: addUp(times, chosen.map(([, rates]) => rates[outcome])) };
+    return {
+      name,
+      tone,
+      values: addUp(
+        times,
+        chosen.map(([, rates]) => rates[outcome]),
+      ),
+    };
   });
   return card(
     toolbar(
       h("h2", "Tasks a second"),
       h("span.push"),
-      selectFilter("queue", "Queue", "All queues", queues.map(({ name }) => name)),
+      selectFilter(
+        "queue",
+        "Queue",
+        "All queues",
+        queues.map(({ name }) => name),
+      ),
       tabs("span", "Time range", SPANS, span),
     ),
     barChart({
@@ -61,16 +92,45 @@ function history({ queues, throughput }, { span = USUAL_SPAN, queue }) {
 function list({ queues, throughput }) {
   const dead = (queue) =>
     queue.dead
-      ? h("a", { href: linkTo("dead-letters", { queue: queue.name }) }, badge("bad", count(queue.dead)))
+      ? h(
+          "a",
+          { href: linkTo("dead-letters", { queue: queue.name }) },
+          badge("bad", count(queue.dead)),
+        )
       : h("span.muted", 0);
   const columns = [
     { title: "Queue", cell: ({ name }) => rowLink(linkTo("tasks", { queue: name }), name) },
-    { title: "Throughput", class: "wide", width: "20%", cell: ({ name }) => sparkline(finished(throughput, [name])) },
+    {
+      title: "Throughput",
+      class: "wide",
+      width: "20%",
+      cell: ({ name }) => sparkline(finished(throughput, [name])),
+    },
     { title: "Waiting", class: "number", width: "84px", cell: (queue) => count(queue.waiting) },
-    { title: "Oldest", class: "number", width: "84px", cell: (queue) => known(queue.oldest_age, duration) },
-    { title: "Running", class: "number medium", width: "84px", cell: (queue) => known(queue.running, count) },
-    { title: "Scheduled", class: "number medium", width: "92px", cell: (queue) => known(queue.scheduled, count) },
-    { title: "Succeeded", class: "number wide", width: "104px", cell: (queue) => count(queue.succeeded_total) },
+    {
+      title: "Oldest",
+      class: "number",
+      width: "84px",
+      cell: (queue) => known(queue.oldest_age, duration),
+    },
+    {
+      title: "Running",
+      class: "number medium",
+      width: "84px",
+      cell: (queue) => known(queue.running, count),
+    },
+    {
+      title: "Scheduled",
+      class: "number medium",
+      width: "92px",
+      cell: (queue) => known(queue.scheduled, count),
+    },
+    {
+      title: "Succeeded",
+      class: "number wide",
+      width: "104px",
+      cell: (queue) => count(queue.succeeded_total),
+    },
     { title: "Dead", class: "number", width: "84px", cell: dead },
   ];
   return card(table(columns, queues, (queue) => queue.name));

@@ -9,8 +9,20 @@ import { button } from "../ui/controls.js";
 import { toast } from "../ui/toast.js";
 
 const ACTIONS = {
-  replay: { verb: "Replay", done: "Replayed", icon: "replay", tone: "accent", text: "They go back on their queues and run again." },
-  purge: { verb: "Purge", done: "Purged", icon: "trash", tone: "bad", text: "Payloads and tracebacks are deleted. This cannot be undone." },
+  replay: {
+    verb: "Replay",
+    done: "Replayed",
+    icon: "replay",
+    tone: "accent",
+    text: "They go back on their queues and run again.",
+  },
+  purge: {
+    verb: "Purge",
+    done: "Purged",
+    icon: "trash",
+    tone: "bad",
+    text: "Payloads and tracebacks are deleted. This cannot be undone.",
+  },
 };
 
 async function settle(name, selection, number) {
@@ -33,6 +45,9 @@ async function settle(name, selection, number) {
 /** Buttons for `number` dead letters. `selection` is { ids } or { all, queue }. */
 export function settleButtons(selection, number, suffix = "") {
   return Object.entries(ACTIONS).map(([name, { verb, icon, tone }]) =>
-    button(icon, verb + suffix, () => settle(name, selection, number), { class: tone, disabled: !number }),
+    button(icon, verb + suffix, () => settle(name, selection, number), {
+      class: tone,
+      disabled: !number,
+    }),
   );
 }

@@ -10,18 +10,39 @@ import { openLink } from "../ui/table.js";
 import { code, facts, json } from "../ui/values.js";
 import { settleButtons } from "./settle.js";
 
-const TONES = { queued: "neutral", scheduled: "warn", running: "info", succeeded: "good", dead: "bad" };
+const TONES = {
+  queued: "neutral",
+  scheduled: "warn",
+  running: "info",
+  succeeded: "good",
+  dead: "bad",
+};
 
 const errorLine = ({ error }) =>
   error ? [h("span.bad.toned", error.type), " ", h("span.muted", error.message)] : nothing();
 
 export const taskColumns = [
   { title: "Task", cell: (task) => openLink(task.id, dotted(TONES[task.state], task.name)) },
-  { title: "Id", class: "wide", width: "116px", cell: ({ id }) => h("span.mono.muted", `…${id.slice(-10)}`) },
+  {
+    title: "Id",
+    class: "wide",
+    width: "116px",
+    cell: ({ id }) => h("span.mono.muted", `…${id.slice(-10)}`),
+  },
   { title: "Queue", class: "medium", width: "13%", cell: (task) => task.queue },
   { title: "Last error", width: "var(--error)", cell: errorLine },
-  { title: "Attempts", class: "number medium", width: "76px", cell: (task) => count(task.attempts) },
-  { title: "Updated", class: "number medium", width: "var(--time)", cell: (task) => time(task.updated_at) },
+  {
+    title: "Attempts",
+    class: "number medium",
+    width: "76px",
+    cell: (task) => count(task.attempts),
+  },
+  {
+    title: "Updated",
+    class: "number medium",
+    width: "var(--time)",
+    cell: (task) => time(task.updated_at),
+  },
 ];
 
 function attempt({ number, worker_id, started_at, ended_at, error }) {
@@ -46,7 +67,12 @@ function view(task) {
   return [
     section(
       null,
-      h("div.row", badge(TONES[state], state), h("span.push"), state === "dead" && settleButtons({ ids: [id] }, 1)),
+      h(
+        "div.row",
+        badge(TONES[state], state),
+        h("span.push"),
+        state === "dead" && settleButtons({ ids: [id] }, 1),
+      ),
       facts({
         Id: h("span.mono", id),
         Queue: task.queue,
@@ -77,6 +103,9 @@ export const taskDetail = {
 
 /** A page of tasks in one state, with the stats that its filters show. */
 export async function loadTasks(state, { queue, cursor }) {
-  const [page, stats] = await Promise.all([get("tasks", { state, queue, cursor }), get("stats", { queue })]);
+  const [page, stats] = await Promise.all([
+    get("tasks", { state, queue, cursor }),
+    get("stats", { queue }),
+  ]);
   return { ...page, counts: stats.counts, queueNames: stats.queues.map(({ name }) => name) };
 }

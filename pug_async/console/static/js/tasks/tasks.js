@@ -9,8 +9,15 @@ import { empty, notice } from "../ui/states.js";
 import { pager, table } from "../ui/table.js";
 import { loadTasks, taskColumns, taskDetail } from "./task.js";
 
-const STATES = { queued: "Queued", scheduled: "Scheduled", running: "Running", succeeded: "Succeeded", dead: "Dead" };
-const NO_STORE = "This broker shows only dead tasks. To see the rest, give the app a store: App(url, store=...).";
+const STATES = {
+  queued: "Queued",
+  scheduled: "Scheduled",
+  running: "Running",
+  succeeded: "Succeeded",
+  dead: "Dead",
+};
+const NO_STORE =
+  "This broker shows only dead tasks. To see the rest, give the app a store: App(url, store=...).";
 
 export function tasks({ keeps_status }) {
   const usualState = keeps_status ? "queued" : "dead";

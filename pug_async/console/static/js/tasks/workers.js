@@ -18,10 +18,29 @@ const status = ({ healthy }) => (healthy ? badge("good", "healthy") : badge("bad
 const columns = (now) => [
   { title: "Worker", class: "lines", cell: identity },
   { title: "Status", width: "96px", cell: status },
-  { title: "Queues", class: "lines medium", cell: (w) => w.queues.map((name) => [badge("neutral", name), " "]) },
-  { title: "Running", class: "number medium", width: "100px", cell: (w) => `${count(w.running)} of ${count(w.concurrency)}` },
-  { title: "Uptime", class: "number wide", width: "100px", cell: (w) => duration(now - w.started_at) },
-  { title: "Last heartbeat", class: "number", width: "120px", cell: (w) => `${duration(now - w.last_heartbeat)} ago` },
+  {
+    title: "Queues",
+    class: "lines medium",
+    cell: (w) => w.queues.map((name) => [badge("neutral", name), " "]),
+  },
+  {
+    title: "Running",
+    class: "number medium",
+    width: "100px",
+    cell: (w) => `${count(w.running)} of ${count(w.concurrency)}`,
+  },
+  {
+    title: "Uptime",
+    class: "number wide",
+    width: "100px",
+    cell: (w) => duration(now - w.started_at),
+  },
+  {
+    title: "Last heartbeat",
+    class: "number",
+    width: "120px",
+    cell: (w) => `${duration(now - w.last_heartbeat)} ago`,
+  },
 ];
 
 export const workers = {
@@ -33,7 +52,11 @@ export const workers = {
   load: ({ cursor }) => get("workers", { cursor }),
 
   view({ items, next, total, time }) {
-    if (total) return card(table(columns(time), items, (worker) => worker.id), pager(next));
+    if (total)
+      return card(
+        table(columns(time), items, (worker) => worker.id),
+        pager(next),
+      );
     const hint = code("pug-async worker MODULE:APP");
     return card(empty("server", "No workers are running", "Tasks wait until you start one.", hint));
   },

@@ -8,6 +8,11 @@ export const toolbar = (...children) => h("div.toolbar", children);
 /** Headline numbers, from { label, value, unit, tone }. */
 export function figures(...items) {
   const figure = ({ label, value, unit, tone }) =>
-    h("div.card.figure", { class: tone }, h("dt", label), h("dd.clip", value, unit && h("small", unit)));
+    h(
+      "div.card.figure",
+      { class: tone },
+      h("dt", label),
+      h("dd.clip", value, unit && h("small", unit)),
+    );
   return h("dl.figures", items.map(figure));
 }

@@ -23,7 +23,9 @@ function onkeydown(event) {
  * `formatTime` and `formatValue` write the labels. The arrow keys walk through the buckets.
  */
 export function barChart({ label, times, series, formatTime, formatValue }) {
-  const top = ceiling(Math.max(...times.map((_, at) => sum(series.map(({ values }) => values[at])))));
+  const top = ceiling(
+    Math.max(...times.map((_, at) => sum(series.map(({ values }) => values[at])))),
+  );
 
   function column(time, at) {
     const parts = series.filter(({ values }) => values[at] > 0);
@@ -35,7 +37,11 @@ export function barChart({ label, times, series, formatTime, formatValue }) {
       "div.column",
       { class: at < times.length / 2 && "early", tabindex: at === times.length - 1 ? 0 : -1 },
       parts.map(bar),
-      h("ul.tip", h("li.muted", formatTime(time)), parts.length ? parts.map(line) : h("li", "None")),
+      h(
+        "ul.tip",
+        h("li.muted", formatTime(time)),
+        parts.length ? parts.map(line) : h("li", "None"),
+      ),
     );
   }
 
@@ -47,7 +53,10 @@ export function barChart({ label, times, series, formatTime, formatValue }) {
     h("ul.legend", series.map(key)),
     h(
       "div.chart",
-      h("div.scale", [top, top / 2, 0].map((value) => h("span", compact(value)))),
+      h(
+        "div.scale",
+        [top, top / 2, 0].map((value) => h("span", compact(value))),
+      ),
       h("div.plot", { role: "group", "aria-label": label, onkeydown }, times.map(column)),
       h("div.times", Array.from({ length: TIME_LABELS }, tick)),
     ),

@@ -6,7 +6,9 @@ const leading = [];
 
 /** Give the first colours to these names, so that the commonest ones never share one. */
 export function reserveHues(names) {
-  leading.push(...names.filter((name) => !leading.includes(name)).slice(0, HUES.length - leading.length));
+  leading.push(
+    ...names.filter((name) => !leading.includes(name)).slice(0, HUES.length - leading.length),
+  );
 }
 
 /** The class that gives a name its colour, the same on every page. */

@@ -24,7 +24,10 @@ export function select(label, options, chosen, choose) {
 /** A drop-down that sets parameter `name` to one of `values`, or clears it. */
 export function selectFilter(name, label, everything, values) {
   const chosen = route().params[name] ?? "";
-  const options = [...new Set(["", ...values, chosen])].map((value) => [value, value || everything]);
+  const options = [...new Set(["", ...values, chosen])].map((value) => [
+    value,
+    value || everything,
+  ]);
   return select(label, options, chosen, (value) => change({ [name]: value, cursor: null }));
 }
 

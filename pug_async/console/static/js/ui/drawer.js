@@ -24,4 +24,5 @@ export function showDrawer(title, content) {
 
 export const closeDrawer = () => drawer.close();
 
-export const section = (title, ...children) => h("section.stack", title && h("h3", title), children);
+export const section = (title, ...children) =>
+  h("section.stack", title && h("h3", title), children);

@@ -38,7 +38,10 @@ export function sidebar({ name, place, pages }, current) {
       h("img", { src: "static/logo.svg", alt: "", width: 34, height: 34 }),
       h("div", h("strong", name), h("span.muted.clip", { title: place }, place)),
     ),
-    h("nav", pages.filter((page) => !page.parent).map((page) => entry(page, current))),
+    h(
+      "nav",
+      pages.filter((page) => !page.parent).map((page) => entry(page, current)),
+    ),
     h(
       "div.row.sidebar-foot",
       h("span.row.muted", { role: "status" }, h(`span.dot.glow.${tone}`), status),

@@ -10,7 +10,14 @@ const MOST_PAIRS = 6;
 const LONGEST_PREVIEW = 80;
 const LONGEST_COLOURED = 10000;
 const TOKEN = /("(?:[^"\\]|\\.)*"|\b(?:\d[\d.]*|true|false|null|import|async|await|def|with|as)\b)/;
-const TYPE_TONES = { string: "good", int: "info", double: "info", number: "info", bool: "warn", timestamp: "accent" };
+const TYPE_TONES = {
+  string: "good",
+  int: "info",
+  double: "info",
+  number: "info",
+  bool: "warn",
+  timestamp: "accent",
+};
 
 /** The first few [name, value] pairs, on one line. */
 export function preview(pairs) {
@@ -25,7 +32,10 @@ export function properties(items) {
     h(
       "tr",
       h("td.muted", name),
-      h("td.mono", type === "double" && Number.isInteger(value) ? value.toFixed(1) : oneLine(value)),
+      h(
+        "td.mono",
+        type === "double" && Number.isInteger(value) ? value.toFixed(1) : oneLine(value),
+      ),
       h("td", badge(TYPE_TONES[type] ?? "neutral", type)),
     );
   return h("table.properties", h("tbody", items.map(row)));
@@ -34,7 +44,10 @@ export function properties(items) {
 /** Labels and their values. Those with no value are left out. */
 export function facts(values) {
   const known = Object.entries(values).filter(([, value]) => value || value === 0);
-  return h("dl.facts", known.map(([label, value]) => [h("dt", label), h("dd", value)]));
+  return h(
+    "dl.facts",
+    known.map(([label, value]) => [h("dt", label), h("dd", value)]),
+  );
 }
 
 async function copy(text) {
@@ -54,7 +67,11 @@ function coloured(text) {
 
 export function code(text, { colour = false } = {}) {
   const content = colour && text.length < LONGEST_COLOURED ? coloured(text) : text;
-  return h("div.code", h("pre", { tabindex: 0 }, content), iconButton("copy", "Copy", () => copy(text)));
+  return h(
+    "div.code",
+    h("pre", { tabindex: 0 }, content),
+    iconButton("copy", "Copy", () => copy(text)),
+  );
 }
 
 export const json = (value) => code(JSON.stringify(value, null, 2), { colour: true });
