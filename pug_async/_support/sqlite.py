@@ -9,6 +9,13 @@ from pathlib import Path
 _MAGIC = b"SQLite format 3\0"
 
 
+class _InMemory(sqlite3.Connection):
+    """Closing it discards its data, so it stays open for as long as anything can reach it."""
+
+    def __del__(self) -> None:
+        self.close()
+
+
 def make_private_folder(path: Path) -> None:
     """Create a folder, and each missing parent, so that only this user can enter it."""
     if not path.parent.exists():
@@ -28,7 +35,12 @@ def connect(path: Path | None, *, busy_timeout: float = 5.0) -> sqlite3.Connecti
     """
     address = f"{path.absolute().as_uri()}?mode=rw" if path else ":memory:"
     db = sqlite3.connect(
-        address, uri=True, timeout=busy_timeout, isolation_level=None, check_same_thread=False
+        address,
+        uri=True,
+        timeout=busy_timeout,
+        isolation_level=None,
+        check_same_thread=False,
+        factory=sqlite3.Connection if path else _InMemory,
     )
     try:
         db.executescript("PRAGMA secure_delete=ON; PRAGMA synchronous=NORMAL")

@@ -147,6 +147,7 @@ class LoopThread:
         self._lock = threading.RLock()
         self._jobs: set[Future[Any]] = set()
         self._retired = True
+        self._thread: threading.Thread | None = None
         self.loop: asyncio.AbstractEventLoop | None = None
         reset_after_fork(self, LoopThread._disown)
 
@@ -162,16 +163,22 @@ class LoopThread:
             return self._ensure_loop()
 
     def submit(self, coroutine: Coroutine[Any, Any, _T]) -> Future[_T]:
-        """Run a coroutine in the caller's context. The loop stays until it has ended."""
-        with self._lock:
+        """Run a coroutine in the caller's context. The loop stays until it has ended.
+
+        Where no thread can be started, as during exit, it runs here and now.
+        """
+        future: Future[_T] | None = None
+        with self._lock, suppress(RuntimeError):
             future = asyncio.run_coroutine_threadsafe(coroutine, self._ensure_loop())
             self._jobs.add(future)
+        if future is None:
+            _run(future := Future(), partial(asyncio.run, coroutine))
         future.add_done_callback(self._release)
         return future
 
     def call(self, coroutine: Coroutine[Any, Any, _T]) -> _T:
         """Run a coroutine and block until it ends. An interrupt cancels it."""
-        if self.loop and running_loop() is self.loop:
+        if self.loop and threading.current_thread() is self._thread:
             coroutine.close()
             raise RuntimeError(
                 "a blocking call on the client's own loop would never return:"
@@ -200,8 +207,9 @@ class LoopThread:
     def _ensure_loop(self) -> asyncio.AbstractEventLoop:
         if self.loop is None:
             loop = asyncio.new_event_loop()
+            self._thread = threading.Thread(target=_spin, args=[loop], name=self._name, daemon=True)
             try:
-                threading.Thread(target=_spin, args=(loop,), name=self._name, daemon=True).start()
+                self._thread.start()
             except RuntimeError:
                 loop.close()
                 raise

@@ -61,9 +61,12 @@ def _list(spools: list[SpoolFile], args: argparse.Namespace) -> int:
         counts = summary.pending["events"], summary.pending["identifies"], summary.dead
         state = "in use" if spool.is_in_use() else "unclaimed"
         rows.append([spool.id, state, *counts, since, summary.destination])
+    damaged = [] if args.ids else SpoolFile.find_damaged(args.dir)
+    for path in damaged:
+        print(f"Set aside, until `spool purge --all` or 30 days: {path}", file=sys.stderr)
     if rows:
         print_table(["ID", "STATE", "EVENTS", "IDENTIFIES", "DEAD", "OLDEST", "FOR"], rows)
-    elif not spools:
+    elif not spools and not damaged:
         print(f"Nothing waits in {args.dir}.")
     return len(rows) < len(spools)
 
@@ -79,6 +82,7 @@ def _show(spools: list[SpoolFile], args: argparse.Namespace) -> int:
 
 def _send(spools: list[SpoolFile], args: argparse.Namespace) -> int:
     """Send this key's spools, dead letters included. Name spools to send another key's."""
+    settings.check_seconds("--timeout", args.timeout or 0)
     key, endpoint = settings.resolve_api_key(args.api_key), args.endpoint
     if args.ids and endpoint is None:
         # Only --endpoint moves events to another server, never the environment or the default.
@@ -96,6 +100,7 @@ def _send(spools: list[SpoolFile], args: argparse.Namespace) -> int:
         spool.hand_over(folder, endpoint)
     client = SyncClient(key, endpoint=endpoint, spool=args.dir, close_timeout=0)
     with client:
+        client.persist()  # It returns once the spools have been taken over.
         result = client.flush(args.timeout)
     print(f"{result.delivered} delivered, {result.failed} refused, {result.pending} still waiting.")
     return not result
@@ -105,6 +110,8 @@ def _purge(spools: list[SpoolFile], args: argparse.Namespace) -> int:
     """Erase spools for good, or only their dead letters."""
     if not args.ids and not args.all:
         raise SpoolError("name the spools to purge, or give --all")
+    for path in SpoolFile.find_damaged(args.dir) if args.all and not args.dead else ():
+        path.unlink()
     kept = 0
     for spool in spools:
         try:

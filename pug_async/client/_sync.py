@@ -1,11 +1,14 @@
 """The client for code that blocks."""
 
+from collections.abc import Coroutine
 from functools import cached_property
-from typing import Self
+from typing import Any, Self, TypeVar
 
 from pug_async.client._reading import ReadingClient
 from pug_async.pipeline import FlushResult
 from pug_async.reads import SyncActivity, SyncInsights, SyncProfiles
+
+_T = TypeVar("_T")
 
 
 class SyncClient(ReadingClient):
@@ -43,12 +46,18 @@ class SyncClient(ReadingClient):
 
     def flush(self, timeout: float | None = None) -> FlushResult:
         """Block until what was queued before this call is settled. See ``Client.flush``."""
-        return self._pipeline.own_thread.call(self._flush(timeout))
+        return self._wait_for(self._flush(timeout), FlushResult(pending=self.stats.pending))
 
     def persist(self) -> bool:
         """Block until what was queued before this call is safe. See ``Client.persist``."""
-        return self._pipeline.own_thread.call(self._persist())
+        return self._wait_for(self._persist(), False)
 
     def close(self, timeout: float | None = None) -> FlushResult:
         """Flush for a limited time, and release everything. See ``Client.close``."""
-        return self._pipeline.own_thread.call(self._close(timeout))
+        return self._wait_for(self._close(timeout), FlushResult(pending=self.stats.pending))
+
+    def _wait_for(self, work: Coroutine[Any, Any, _T], otherwise: _T) -> _T:
+        if self._pipeline.can_block:
+            return self._pipeline.own_thread.call(work)
+        work.close()
+        return otherwise

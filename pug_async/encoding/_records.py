@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from google.protobuf.json_format import MessageToDict
+
 from pug_async.encoding._location import LOCATION_FIELDS
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -67,8 +69,6 @@ def decode_event(message: Any) -> Event:
 
 def decode_identify(message: Any) -> Identify:
     """Return the ``Identify`` that an ``IdentifyRequest`` message holds."""
-    from google.protobuf.json_format import MessageToDict
-
     return Identify(
         external_id=message.external_id,
         traits=MessageToDict(message.traits),

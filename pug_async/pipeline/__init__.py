@@ -3,6 +3,7 @@
 from pug_async.pipeline._lanes import EVENTS, IDENTIFIES, LANES, Lane
 from pug_async.pipeline._ledger import FlushResult, Stats
 from pug_async.pipeline._pipeline import Pipeline
+from pug_async.pipeline._process import process
 from pug_async.pipeline._pug_sink import PugSink
 from pug_async.pipeline._reports import OnError, Reason, Undelivered
 from pug_async.pipeline._settings import Settings
@@ -24,4 +25,5 @@ __all__ = [
     "Sink",
     "Stats",
     "Undelivered",
+    "process",
 ]

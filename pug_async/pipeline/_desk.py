@@ -71,6 +71,8 @@ class Desk:
             self._catch_up()
             self._erasures.expire()
             self._spool.tidy()
+            if self.has_pending:
+                self._notify()
             folder, now = self._settings.folder, self._clock()
             if folder and (self._swept_at is None or now - self._swept_at > _DAY):
                 self._swept_at = now
@@ -199,15 +201,16 @@ class Desk:
             for store in self._spool.shelf.stores:
                 store.disown()
         else:
+            for store in self._spool.shelf.stores:
+                store.reconnect()
             self._lock.release()
 
     def _catch_up(self) -> None:
         self._erasures.read_new()
-        if adopted := self._spool.adopt():
+        if self._spool.adopt():
             self._erasures.recheck()
-        self._erasures.apply()
-        if adopted:
             self._notify()
+        self._erasures.apply()
 
     @contextmanager
     def _changing(self) -> Iterator[None]:

@@ -19,7 +19,8 @@ class Home:
     """Keeps the senders on the first caller's loop, and on the next caller's once that one ends.
 
     A thread of our own serves callers that have no loop. It also takes over for good from a loop
-    that was stopped or blocked with our tasks still on it, since each such loop costs a socket.
+    that was stopped or blocked with our tasks still on it, since each such loop costs a socket,
+    and from one that ended during a request, since loops that short would repeat it without end.
     """
 
     def __init__(
@@ -50,6 +51,8 @@ class Home:
                 ):
                     return
                 self._give_up(senders)
+            elif senders and senders.requests:
+                self._borrow_loops = False
             self._senders = None
             if loop := self._choose_loop():
                 self._senders, self._last_loop, self._asked_at = self._start(loop), loop, None
@@ -74,6 +77,12 @@ class Home:
                 elif now - self._asked_at > _UNRESPONSIVE_AFTER:
                     self._give_up(senders)
             self.ensure()
+
+    def leave(self, loop: asyncio.AbstractEventLoop | None) -> None:
+        """Give up this loop, if the senders are on it and can be elsewhere."""
+        with self._lock:
+            if self._senders and self._senders.loop is loop is not self._pinned:
+                self._give_up(self._senders)
 
     def notify(self) -> None:
         """Tell the senders that a queue has changed."""

@@ -1,14 +1,31 @@
 """Where calls wait in memory until the packer takes them."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from anyio import EndOfStream, WouldBlock, create_memory_object_stream
-from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 
-_Stream = tuple[MemoryObjectSendStream[Any], MemoryObjectReceiveStream[Any]]
+_OVERDUE_NS = 50_000_000
+_LEND_EVERY_NS = 2_000_000
+_LEND_FOR = 0.0002
+
+
+class _Round:
+    """The calls made between two visits of the packer."""
+
+    __slots__ = ("armed", "attend_at", "count", "overflow", "receive", "send")
+
+    def __init__(self, capacity: int) -> None:
+        self.count = 0
+        self.overflow: list[Any] = []
+        self.armed = False
+        """Whether the packer has been asked to come."""
+        self.attend_at = 0
+        """When a caller next has more to do than to leave its call."""
+        self.send, self.receive = create_memory_object_stream[Any](capacity)
 
 
 class Intake:
@@ -20,54 +37,57 @@ class Intake:
     cancelling that caller loses nothing.
     """
 
-    def __init__(self, capacity: int, on_first: Callable[[], None]) -> None:
+    def __init__(self, capacity: int, call_packer: Callable[[], None]) -> None:
         self._capacity = capacity
-        self._on_first = on_first
+        self._call_packer = call_packer
         self.reset()
 
     def reset(self) -> None:
         """Start empty, as a forked child must."""
-        self._lock = threading.RLock()  # A signal handler or a finaliser may track, too.
-        self._stream: _Stream | None = None
-        self._send: Callable[[Any], None] = self._open
-        self._overflow: list[Any] = []
-        self._waiting = self._taken = 0
+        self.lock = threading.RLock()  # A signal handler or a finaliser may track, too.
+        self._round: _Round | None = None
+        self._taken = 0
 
     @property
     def total(self) -> int:
         """How many calls were ever put."""
-        with self._lock:
-            return self._taken + self._waiting
+        with self.lock:
+            return self._taken + (self._round.count if self._round else 0)
 
-    def put(self, call: object) -> int:
-        """Keep a call and return how many are waiting. At ``capacity``, the caller must wait."""
-        with self._lock:
+    def put(self, call: tuple[Any, ...]) -> int:
+        """Keep a call and return how many are waiting. Past ``capacity``, the caller must wait."""
+        with self.lock:
+            if (current := self._round) is None:
+                current = self._round = _Round(self._capacity)
             try:
-                self._send(call)
+                current.send.send_nowait(call)
             except WouldBlock:
-                self._overflow.append(call)
-            self._waiting = waiting = self._waiting + 1
-        if waiting == 1:
-            self._on_first()
+                current.overflow.append(call)
+            current.count = waiting = current.count + 1
+        if call[0] >= current.attend_at:
+            self._attend(current, call[0])
         return waiting
 
     def take(self) -> list[Any]:
         """Return the waiting calls, oldest first."""
-        empty: list[Any] = []
-        with self._lock:
-            stream, self._stream, self._send = self._stream, None, self._open
-            overflow, self._overflow = self._overflow, empty
-            self._taken, self._waiting = self._taken + self._waiting, 0
-        if stream is None:
-            return []
-        send, receive = stream
-        send.close()
+        with self.lock:
+            if (taken := self._round) is None:
+                return []
+            # Counted from the stream, in case an interrupt fell between a call and its count.
+            kept = taken.send.statistics().current_buffer_used + len(taken.overflow)
+            self._round, self._taken = None, self._taken + kept
+        taken.send.close()
         calls: list[Any] = []
-        with receive, suppress(EndOfStream):
-            calls.extend(iter(receive.receive_nowait, None))
-        return calls + overflow
+        with taken.receive, suppress(EndOfStream):
+            calls.extend(iter(taken.receive.receive_nowait, None))
+        return calls + taken.overflow
 
-    def _open(self, call: object) -> None:
-        self._stream = create_memory_object_stream[Any](self._capacity)
-        self._send = self._stream[0].send_nowait
-        self._send(call)
+    def _attend(self, current: _Round, now: int) -> None:
+        if not current.armed:
+            self._call_packer()  # If an interrupt cuts this short, the next call asks again.
+            current.armed, current.attend_at = True, now + _OVERDUE_NS
+        else:
+            # The packer is late. A busy thread that keeps dropping the GIL and taking it straight
+            # back, as a loop with ready tasks does, is never made to hand it over.
+            current.attend_at = now + _LEND_EVERY_NS
+            time.sleep(_LEND_FOR)

@@ -81,7 +81,8 @@ class Ledger:
         self.adopted = 0
         """Items that came by another way than the intake."""
         self.paused: set[Lane] = set()
-        self._watches: list[Watch] = []
+        self._watches: dict[Watch, None] = {}
+        self._settled_some = False
 
     def stats(self, fates: Counter[Fate], calls: int) -> Stats:
         """Return the totals. Copy ``fates`` before counting ``calls``, or they may not add up."""
@@ -93,6 +94,7 @@ class Ledger:
     def settle(self, lane: Lane, positions: Sequence[int], fate: Fate) -> None:
         """Record the end of the items at these places in a queue."""
         self.fates[fate] += len(positions)
+        self._settled_some = True
         for watch in self._watches:
             covered = _overlap(watch.ranges.get(lane, range(0)), positions)
             watch.fates[fate] += covered
@@ -100,25 +102,30 @@ class Ledger:
 
     def add(self, watch: Watch) -> None:
         """Start following."""
-        self._watches.append(watch)
-        self.wake()
+        self._watches[watch] = None
+        if self._is_over(watch):
+            self.remove(watch)
 
     def remove(self, watch: Watch) -> None:
         """Stop following."""
         if watch in self._watches:
-            self._watches.remove(watch)
+            del self._watches[watch]
             watch.done.set_result(None)
 
     def is_awaited(self, lane: Lane, position: int) -> bool:
         """Say whether somebody waits for the item at this place."""
-        return any(position in watch.ranges.get(lane, ()) for watch in self._watches)
+        return any(position in watch.ranges.get(lane, ()) for watch in reversed(self._watches))
 
     def wake(self, *, everyone: bool = False) -> None:
         """End the watches that have nothing more to wait for."""
-        for watch in self._watches.copy():
-            hopeless = self.paused if watch.ends_on_pause else ()
-            if everyone or all(not n or lane in hopeless for lane, n in watch.pending.items()):
+        if everyone or self._settled_some or self.paused:
+            self._settled_some = False
+            for watch in [each for each in self._watches if everyone or self._is_over(each)]:
                 self.remove(watch)
+
+    def _is_over(self, watch: Watch) -> bool:
+        hopeless = self.paused if watch.ends_on_pause else ()
+        return all(not count or lane in hopeless for lane, count in watch.pending.items())
 
 
 def _overlap(span: range, positions: Sequence[int]) -> int:

@@ -56,10 +56,8 @@ class Outbox:
         if len(self._claims) >= (1 if careful else self._settings.max_in_flight):
             return None
         while True:
-            queue = self._spool.queues[self._lane]
             probe, self._prober.probe = self._prober.probe, None
-            batch = probe if probe in queue else next((b for b in queue if not b.in_flight), None)
-            if batch is None:
+            if (batch := self._next_batch(probe)) is None:
                 return None
             if batch is not probe and (wait := self._due(batch) - self._clock()) > 0:
                 return wait
@@ -97,6 +95,17 @@ class Outbox:
         self.release()
         self._failures, self._retry_at = 0, 0.0
         self._ledger.paused.discard(self._lane)
+
+    def _next_batch(self, probe: Batch | None) -> Batch | None:
+        queue = self._spool.queues[self._lane]
+        if probe and probe in queue:
+            return probe
+        for batch in queue:
+            if batch.unreadable and self._lane.merges:
+                return None  # Nothing may overtake an identify.
+            if not batch.in_flight and not batch.unreadable:
+                return batch
+        return None
 
     def _due(self, batch: Batch) -> float:
         filling, begun = self._spool.filling.get(self._lane, (None, 0.0))

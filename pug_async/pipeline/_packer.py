@@ -17,6 +17,7 @@ from pug_async.pipeline._reports import Reason, Reporter
 
 _RUN_LENGTH = 1000
 _RUN_BYTES = 2 * 1024 * 1024
+_RUN_SECONDS = 0.05
 _TURN = 0.0004
 """Seconds for which we keep the GIL. Left alone, the interpreter would let us keep it for 5 ms."""
 
@@ -48,12 +49,14 @@ class Packer:
         self._encoders = encoders
         self._desk = desk
         self._reporter = reporter
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
+        self.packed = 0
+        """How many calls have been spooled or reported."""
         self._busy = False
 
     def drain(self) -> None:
         """Return once every call made so far has been spooled or reported."""
-        with self._lock:
+        with self.lock:
             if self._busy:  # before_send is tracking. Its calls wait for the next round.
                 return
             self._busy = True
@@ -72,7 +75,7 @@ class Packer:
         encode, queued_at = encoder.encode, calls[-1][0]
         items: list[bytes] = []
         fates: Counter[Fate] = Counter()
-        size, turn_ends = 0, clock() + _TURN
+        size, turn_ends, run_ends = 0, clock() + _TURN, clock() + _RUN_SECONDS
         for _ in range(min(len(calls), _RUN_LENGTH)):
             call = calls.pop()
             try:
@@ -89,13 +92,14 @@ class Packer:
             if clock() > turn_ends:
                 time.sleep(0)
                 turn_ends = clock() + _TURN
-                if size > _RUN_BYTES:
+                if size > _RUN_BYTES or turn_ends > run_ends:
                     break
         encoder.release()
         if fates:
             self._desk.count_unspooled(fates)
         if items:
             self._desk.append(lane, items, queued_at)
+        self.packed += len(items) + fates.total()
 
     def _report(self, lane: Lane, call: Any, error: Exception) -> None:
         if not isinstance(error, InvalidItemError):

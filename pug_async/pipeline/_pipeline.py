@@ -6,10 +6,12 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
+from typing import Any
 
 from pug_async._support.forks import abandon
-from pug_async._support.threads import LoopThread, Worker, finished, log_failure
+from pug_async._support.log import logger
+from pug_async._support.threads import LoopThread, Worker, finished, log_failure, running_loop
 from pug_async.pipeline._desk import Desk
 from pug_async.pipeline._home import Home
 from pug_async.pipeline._intake import Intake
@@ -23,6 +25,7 @@ from pug_async.pipeline._settings import Settings
 from pug_async.pipeline._sink import Sink
 
 _PULSE = 1.0
+_LONGEST_BLOCK = 1.0
 _GRACE_FOR_REPORTS = 0.5
 _GRACE_FOR_SPOOLING = 2.0
 """How long past its deadline ``close`` waits for the last calls to reach the disk."""
@@ -51,7 +54,7 @@ class Pipeline:
         self._on_error = on_error
         self._borrow_loops = borrow_loops
         self.intakes = {
-            lane: Intake(settings.max_queue_size, self._on_first_call) for lane in LANES.values()
+            lane: Intake(settings.max_queue_size, self._call_packer) for lane in LANES.values()
         }
         self.own_thread = LoopThread("pug-loop")
         self._assemble(pinned_loop)
@@ -75,7 +78,7 @@ class Pipeline:
         self._timers: dict[str, Future[None] | None] = {}
         self._closing: list[Future[None]] | None = None
         """Set from a close until the next use, to the steps that complete that close."""
-        self._running = self._ownerless = False
+        self._running = self._ownerless = self._holds_packer = False
 
     @property
     def stats(self) -> Stats:
@@ -93,13 +96,35 @@ class Pipeline:
                 self._packing.submit(self._desk.open).add_done_callback(log_failure)
                 self._schedule_upkeep()
 
+    @property
+    def destination(self) -> str:
+        """Where it sends, without credentials."""
+        return self._settings.destination
+
+    @property
+    def can_block(self) -> bool:
+        """False in our own threads, and in a signal handler that interrupted one of our calls.
+
+        Waiting for the packer there would be waiting for oneself.
+        """
+        locks: list[Any] = [self._lock, *(intake.lock for intake in self.intakes.values())]
+        in_worker = self._packing.is_current or self._clerk.is_current
+        return not in_worker and not any(lock._is_owned() for lock in locks)
+
     def pack_now(self) -> None:
         """Block until the intake is packed, for a caller that found it full and cannot await.
 
-        The work stays on the packer's thread, where an interrupt cannot cut it short.
+        The work stays on the packer's thread, where an interrupt cannot cut it short. The wait has
+        a limit, since the caller may hold a lock that the packer needs, such as a log handler's.
         """
-        if not (self._packing.is_current or self._clerk.is_current):
-            self._packing.submit(self._packer.drain).result()
+        if self.can_block:
+            with self._lock:
+                packing = self._packing.submit(self._packer.drain)
+            wait([packing], _LONGEST_BLOCK)
+
+    def leave_this_loop(self) -> None:
+        """Move the senders off the calling thread's loop, which is about to be blocked."""
+        self._home.leave(running_loop())
 
     async def packed(self) -> None:
         """Wait until the calls made so far have left the intake."""
@@ -181,20 +206,25 @@ class Pipeline:
         """Nobody can reach this pipeline any more, so it closes once it has nothing pending."""
         self._ownerless = True
 
-    async def close_at_exit(self) -> None:
-        """Close, if running."""
-        if self._running:
-            await self.close(None if self._home.can_send else 0)
-        for step in self._closing or ():
-            await finished(step, _GRACE_FOR_SPOOLING)
+    def close_at_exit(self) -> Future[None] | None:
+        """Begin to close, unless nothing is left to do."""
+        waits = [*(self._closing or ()), *filter(None, [self._reporter.unfinished])]
+        if not self._running and all(each.done() for each in waits):
+            return None
+        closing = self.own_thread.submit(self._close_for_good())
+        closing.add_done_callback(log_failure)
+        return closing
 
     def before_fork(self) -> None:
-        """Bring the spool to rest."""
+        """Bring the packer and the spool to rest, so that the child inherits no lock of theirs."""
+        self._holds_packer = self._packer.lock.acquire(timeout=_LONGEST_BLOCK)
         self._desk.before_fork()
 
     def after_fork(self, *, in_child: bool) -> None:
         """The child starts empty, and leaves all that it inherited alone."""
         self._desk.after_fork(in_child=in_child)
+        if self._holds_packer and not in_child:
+            self._packer.lock.release()
         if in_child:
             if self._running:
                 abandon((vars(self).copy(), [vars(each).copy() for each in self.intakes.values()]))
@@ -202,10 +232,25 @@ class Pipeline:
                 intake.reset()
             self._assemble(None)
 
+    async def _close_for_good(self) -> None:
+        """Only a slow hook of the user's makes this outlast ``close_timeout``."""
+        if self._running:
+            await self.close(None if self._home.can_send else 0)
+        for step in self._closing or ():
+            packed = -1
+            while not step.done() and packed < (packed := self._packer.packed):
+                await finished(step, _GRACE_FOR_SPOOLING)
+        stuck = not all(step.done() for step in self._closing or ())
+        if (lost := self._calls() - self._packer.packed) > 0 and stuck:
+            logger.warning("Exiting with %d calls lost: before_send or the disk is stuck.", lost)
+        if reports := self._reporter.unfinished:
+            await finished(reports, _GRACE_FOR_SPOOLING)
+            self._reporter.log_untold()
+
     def _calls(self) -> int:
         return sum(intake.total for intake in self.intakes.values())
 
-    def _on_first_call(self) -> None:
+    def _call_packer(self) -> None:
         if not process.exiting:
             with self._lock:
                 self.start()
@@ -224,6 +269,7 @@ class Pipeline:
 
     def _upkeep(self) -> None:
         try:
+            self._packer.drain()  # In case an interrupt kept the last call from asking for it.
             self._desk.upkeep()
         finally:
             with self._lock:

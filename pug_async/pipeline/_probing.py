@@ -5,7 +5,9 @@ from pug_async.pipeline.spool import Batch, Spool
 
 _STRIKES = 3
 """Failures in a row before a small, later batch is tried as a probe."""
-_STRIKES_AFTER_PROBE = 2
+_STRIKES_AFTER_PROOF = 2
+_STRIKES_WITHOUT_PROBES = 5
+_PROOFS_FOR_AN_ITEM = 3
 _STRIKES_TO_FORGET = 10
 """After this many, the limit may have been lowered under what once went through."""
 _NO_LIMIT_BELOW = 1024
@@ -25,6 +27,8 @@ class Prober:
         self._suspect: Batch | None = None
         self._strikes = 0
         self._vouched = False
+        self._proofs = 0
+        """How often a smaller batch went through between two of the suspect's failures."""
         self._largest_accepted = 0
         self._limit_found = False
         self.probe: Batch | None = None
@@ -34,35 +38,44 @@ class Prober:
         """The server took a batch."""
         self._largest_accepted = max(self._largest_accepted, batch.size)
         if self._suspect and batch is not self._suspect and batch.size < self._suspect.size:
-            if not self._vouched:
-                self._vouched, self._strikes = True, 0
+            self._vouched = True
         else:
             self._suspect = None
 
     def interrupted(self) -> None:
-        """Some other fault came between, so a probe's success no longer proves anything."""
-        self._vouched = False
+        """Something else failed, so the probes that went through no longer prove anything."""
+        self._vouched, self._proofs = False, 0
 
     def is_too_large(self, batch: Batch) -> bool:
         """Take note of an opaque failure, and give the verdict. This may set ``probe``."""
         if batch is not self._spool.queues[self._lane][0]:
-            self._vouched = False
+            self.interrupted()
             return False
         if batch is not self._suspect:
-            self._suspect, self._strikes, self._vouched = batch, 0, False
+            self._suspect, self._strikes = batch, 0
+            self.interrupted()
+        if self._vouched:
+            self._vouched, self._proofs, self._strikes = False, self._proofs + 1, 0
         self._strikes += 1
         if self._strikes >= _STRIKES_TO_FORGET:
             self._largest_accepted = 0
         if batch.size <= max(self._largest_accepted, _NO_LIMIT_BELOW):
             return False
-        if self._vouched and self._strikes >= _STRIKES_AFTER_PROBE:
+        alone = len(batch.positions) == 1
+        if self._is_proven_alone(batch) if alone else self._is_proven():
             self._limit_found = True
             return True
-        if self._limit_found and len(batch.positions) > 1:
-            return True
-        if self._strikes >= _STRIKES:
+        if self._strikes >= _STRIKES or (alone and self._proofs):
             self.probe = self._find_probe(batch)
         return False
+
+    def _is_proven(self) -> bool:
+        return self._limit_found or (self._proofs > 0 and self._strikes >= _STRIKES_AFTER_PROOF)
+
+    def _is_proven_alone(self, batch: Batch) -> bool:
+        """Giving an item up takes more than splitting a batch, or a flapping server would do it."""
+        out_of_probes = self._proofs > 0 and self._strikes >= _STRIKES_WITHOUT_PROBES
+        return self._proofs >= _PROOFS_FOR_AN_ITEM or (out_of_probes and batch.size > _SMALL)
 
     def _find_probe(self, suspect: Batch) -> Batch | None:
         """Cut a small item from a later batch that has not been tried."""

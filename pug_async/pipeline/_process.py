@@ -1,10 +1,11 @@
 """What every pipeline does when the process forks or exits. No signal handler is installed."""
 
-import asyncio
 import atexit
 import os
 import sys
 import threading
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from typing import Protocol
 from weakref import WeakSet
 
@@ -18,8 +19,8 @@ class Member(Protocol):
     def after_fork(self, *, in_child: bool) -> None:
         """Carry on, or start afresh."""
 
-    async def close_at_exit(self) -> None:
-        """Deliver what there is time for, and spool the rest."""
+    def close_at_exit(self) -> Future[None] | None:
+        """Begin to deliver what there is time for, and to spool the rest."""
 
 
 class Process:
@@ -37,33 +38,37 @@ class Process:
         with self._lock:
             self._members.add(member)
 
+    def members(self) -> list[Member]:
+        """Return the pipelines that exist now."""
+        with self._lock:
+            return list(self._members)
+
     def note_start(self) -> None:
         """A ``multiprocessing`` child skips ``atexit``, but runs finalisers that it registered."""
         util = sys.modules.get("multiprocessing.util")
         if util and not self._hooked_multiprocessing:
             self._hooked_multiprocessing = True
-            if sys.modules["multiprocessing.process"].parent_process():
-                util.Finalize(None, self.exit, exitpriority=0)
+            self._hook_multiprocessing()
+            # A child clears the finalisers as it begins, which can be after its module has tracked.
+            util.register_after_fork(self, Process._hook_multiprocessing)
 
     def exit(self) -> None:
         """Close every pipeline at once. Calls made after this are spooled as they are made."""
         self.exiting = True
-        with self._lock:
-            members = list(self._members)
-        if members:
-            loop = asyncio.new_event_loop()  # Unlike asyncio.run, this leaves SIGINT alone.
-            try:
-                loop.run_until_complete(_close_all(members))
-                loop.run_until_complete(loop.shutdown_asyncgens())
-            except KeyboardInterrupt:
-                pass
-            finally:
-                loop.close()
+        with suppress(KeyboardInterrupt):
+            wait([closing for each in self.members() if (closing := each.close_at_exit())])
+
+    def _hook_multiprocessing(self) -> None:
+        def exit_if_child() -> None:
+            if sys.modules["multiprocessing.process"].parent_process() and not self.exiting:
+                self.exit()
+
+        sys.modules["multiprocessing.util"].Finalize(None, exit_if_child, exitpriority=0)
 
     def before_fork(self) -> None:
         """Bring every spool to rest."""
         self._lock.acquire()
-        self._held = list(self._members)
+        self._held = self.members()
         for member in self._held:
             member.before_fork()
 
@@ -76,10 +81,6 @@ class Process:
             self._hooked_multiprocessing, self._lock = False, threading.RLock()
         else:
             self._lock.release()
-
-
-async def _close_all(members: list[Member]) -> None:
-    await asyncio.gather(*(member.close_at_exit() for member in members))
 
 
 # Registered on import, so that it runs after the application's own exit handlers, which may track.

@@ -32,7 +32,7 @@ def fault_of(error: RpcError) -> Fault:
         # A quota in front of Pug would use this code too, and must cost no event.
         about_size = any(word in error.message.lower() for word in ("large", "size"))
         return Fault.TOO_LARGE if about_size else Fault.OPAQUE
-    if error.code is Code.INTERNAL:
+    if error.code is Code.INTERNAL and error.http_status != 400:
         return Fault.OPAQUE
     return Fault.PASSING if is_passing(error) else Fault.SETUP
 

@@ -94,12 +94,18 @@ class Reporter:
                 if queued := self._thread.schedule(0, lambda: Context().run(self._call, *job)):
                     self._last = queued
                     return
+                self._waiting -= count
         self._log(lane, reason, error)
 
     @property
     def unfinished(self) -> Future[None] | None:
         """The last report's future. The handler never gets it, since it would wait for itself."""
         return None if _in_handler.get() else self._last
+
+    def log_untold(self) -> None:
+        """Say how much the handler has yet to hear of, as the process ends."""
+        if self._waiting:
+            self._warn("Exiting before on_error was told of %d undelivered.", self._waiting)
 
     def _call(
         self,

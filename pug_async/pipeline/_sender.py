@@ -31,9 +31,11 @@ class Senders:
         self._changed = {lane: asyncio.Event() for lane in LANES.values()}
         self._task: asyncio.Task[object] | None = None
         self._stopped = False
+        self.requests = 0
+        """Those begun and not answered."""
         # An empty context, or the tasks would keep the request that happened to come first.
-        self._main = self._run(make_sink)
-        self.ended: Future[None] = Context().run(asyncio.run_coroutine_threadsafe, self._main, loop)
+        main = self._run(make_sink)
+        self.ended: Future[None] = Context().run(asyncio.run_coroutine_threadsafe, main, loop)
         self.ended.add_done_callback(log_failure)
 
     def notify(self) -> None:
@@ -81,12 +83,14 @@ class Senders:
 
     async def _attempt(self, claim: Claim, sink: Sink) -> None:
         batch = claim.batch
+        self.requests += 1
         try:
             outcome = await sink.send(batch.lane, claim.body, len(batch.positions))
         except Exception as error:
             logger.debug("A sink raised.", exc_info=True)
             failure = PugError(f"unexpected {type(error).__name__}")
             outcome = Outcome(fault=Fault.PASSING, error=failure)
+        self.requests -= 1
         # The clerk works in order, so the next claim can be queued without waiting for this.
         self._clerk.submit(self._desk.settle, claim, outcome).add_done_callback(log_failure)
         self._changed[batch.lane].set()

@@ -4,8 +4,11 @@ import math
 import operator
 import re
 from collections.abc import Callable, Iterator
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
+
+import re2
 
 from pug_async.schema._cel import EXPRESSIONS
 
@@ -79,8 +82,6 @@ def value_checks(rules: Any, enum: Any) -> Iterator[Check]:
 
 def _seconds(duration: Any) -> Any:
     """Return exact seconds for a ``Duration``, or for each of a list of them."""
-    from decimal import Decimal
-
     if hasattr(duration, "nanos"):
         return duration.seconds + Decimal(duration.nanos) / 10**9
     return [_seconds(item) for item in duration]
@@ -131,8 +132,6 @@ def _range(family: str, bounds: dict[str, Any]) -> Check:
 
 def _matcher(pattern: str) -> _Predicate:
     """One search costs as much as encoding an event, so verdicts on short texts are remembered."""
-    import re2
-
     search = re2.compile(pattern).search
     remembered = lru_cache(maxsize=4096)(lambda text: bool(search(text)))
     return lambda text: remembered(text) if len(text) <= 64 else search(text)

@@ -2,10 +2,13 @@ import asyncio
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from pug_async import Client, FlushResult, SyncClient
+from pug_async.pipeline import EVENTS
+from pug_async.pipeline._intake import Intake
 from tests.support import eventually
 from tests.support.client import numbers, run_cleanly
 
@@ -142,3 +145,64 @@ async def test_an_idle_client_has_one_timer_and_it_is_seconds_away(server):
         assert 5 <= pipeline._settings.upkeep_interval < 30
         ours = [t for t in asyncio.get_running_loop()._scheduled if "aiohttp" not in repr(t)]
         assert not [t for t in ours if not t.cancelled() and "_weakref_handle" not in repr(t)]
+
+
+def test_loops_too_short_for_a_request_do_not_repeat_it_without_end(server):
+    async def job():
+        await pug.track("u", "k", {"n": 1})
+        await eventually(lambda: server.requests)
+
+    server.hang()
+    pug = Client(max_wait=0)
+    asyncio.run(job())
+    server.delay(0.2)
+    for _ in range(20):
+        asyncio.run(job())
+    assert asyncio.run(pug.close()) == FlushResult(delivered=21)
+    assert [request.body for request in server.requests].count(server.requests[0].body) == 2
+
+
+def test_an_interrupt_while_calling_the_packer_does_not_stop_later_calls():
+    def call_packer():
+        asked.append(True)
+        if len(asked) == 1:
+            raise KeyboardInterrupt
+
+    asked = []
+    intake = Intake(10, call_packer)
+    with pytest.raises(KeyboardInterrupt):
+        intake.put((1,))
+    assert [intake.put((2,)), intake.put((3,)), len(asked)] == [2, 3, 2]
+    assert intake.take() == [(1,), (2,), (3,)]
+
+
+def test_a_caller_lends_the_gil_to_a_late_packer_and_only_then(monkeypatch):
+    naps, intake = [], Intake(10, lambda: None)
+    monkeypatch.setattr("pug_async.pipeline._intake.time", SimpleNamespace(sleep=naps.append))
+    lent = [(intake.put((ms * 10**6,)), len(naps))[1] for ms in (0, 49, 50, 51, 53)]
+    intake.take()
+    assert lent == [0, 0, 1, 1, 2]
+
+
+def test_closing_from_a_signal_handler_that_interrupted_track_returns(server):
+    with SyncClient() as pug:
+        pug.track("u", "k", {"n": 1})
+        with pug._pipeline.intakes[EVENTS].lock:
+            assert (pug.close(), pug.persist()) == (FlushResult(pending=1), False)
+    assert numbers(server) == [1]
+
+
+def test_a_log_handler_that_tracks_into_a_full_queue_does_not_deadlock(server):
+    run_cleanly("""
+        import logging
+        pug = pug_async.SyncClient(max_queue_size=1)
+
+        class Tracking(logging.Handler):
+            def emit(self, record):
+                for n in range(2 * (record.name == "app")):
+                    pug.track("u", "k", {"n": n, "bad": b""})
+
+        logging.root.addHandler(Tracking())
+        logging.getLogger("app").error("anything")
+    """)
+    assert numbers(server) == [0, 1]

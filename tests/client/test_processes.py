@@ -272,3 +272,64 @@ async def test_a_home_that_cannot_be_written_to(server, monkeypatch, tmp_path, c
         await pug.track("u", "k", {"n": 1})
     assert numbers(server) == [1]
     assert ["set PUG_SPOOL_DIR" in message for message in caplog.messages] == [True]
+
+
+@posix_only
+def test_a_forkserver_child_whose_module_tracked_on_import_still_delivers(server, tmp_path):
+    (tmp_path / "job.py").write_text("""
+import multiprocessing, pug_async
+pug = pug_async.SyncClient(max_wait=600)
+pug.track("u", "k", {"n": 0})
+
+def work():
+    pug.track("u", "k", {"n": 1})
+
+if __name__ == "__main__":
+    child = multiprocessing.get_context("forkserver").Process(target=work)
+    child.start()
+    child.join()
+""")
+    subprocess.run([sys.executable, tmp_path / "job.py"], check=True)
+    assert numbers(server).count(1) == 1
+
+
+@posix_only
+def test_a_fork_waits_for_the_packer_so_the_child_inherits_no_held_lock(server):
+    run_cleanly(
+        """
+        import threading, time
+        held, entered = threading.Lock(), threading.Event()
+
+        def hook(event):
+            with held:
+                entered.set()
+                time.sleep(0.1)
+            return event
+
+        pug = pug_async.SyncClient(before_send=hook)
+        pug.track("u", "k", {"n": 0})
+        entered.wait()
+        if os.fork():
+            os.wait()
+        else:
+            pug.track("u", "k", {"n": 1})
+        """,
+        "-Wignore:This process",
+    )
+    assert sorted(numbers(server)) == [0, 1]
+
+
+@pytest.mark.parametrize(("pause", "kept"), [(0.02, 40), (600, 0)])
+async def test_an_exit_waits_for_a_slow_hook_and_counts_what_a_stuck_one_costs(server, pause, kept):
+    command = python(f"""
+        import time
+        pug_async.pipeline._pipeline._GRACE_FOR_SPOOLING = {0.1 if pause > 1 else 0.5}
+        pug = pug_async.SyncClient(close_timeout=0, before_send=lambda e: time.sleep({pause}) or e)
+        for n in range(40):
+            pug.track("u", "k", {{"n": n}})
+    """)
+    complaint = subprocess.run(command, capture_output=True, text=True).stderr
+    async with Client():
+        pass
+    assert numbers(server) == list(range(kept))
+    assert ("Exiting with 40 calls lost" in complaint) == (not kept)

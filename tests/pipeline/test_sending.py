@@ -152,6 +152,16 @@ def test_a_hidden_size_limit_does_not_stall_the_queue(rig):
     assert rig.now < 60
 
 
+@pytest.mark.parametrize("size", [1000, 30_000])
+def test_a_flapping_server_costs_no_event(rig, size):
+    rig = rig(max_batch_size=1)
+    rig.server.faults += [*[INTERNAL] * 3, None, *[INTERNAL] * 20]
+    rig.track(0, size=size)
+    rig.track(1, 2)
+    rig.run()
+    assert (sorted(rig.arrived()), rig.reports) == ([0, 1, 2], [])
+
+
 def test_a_lone_batch_is_not_split_until_a_later_one_has_gone_through(rig):
     rig = rig()
     rig.server.limit = 5000
@@ -184,6 +194,7 @@ def test_a_hidden_limit_on_one_identify_lets_the_others_through(rig):
     [
         WRONG_KEY,
         RpcError("permission_denied", http_status=403),
+        RpcError("internal", "HTTP 400: plain HTTP sent to an HTTPS port", http_status=400),
         RpcError("unimplemented", http_status=404),
     ],
 )

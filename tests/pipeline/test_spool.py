@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from pug_async import Stats
-from pug_async.pipeline import EVENTS
+from pug_async import RpcError, Stats
+from pug_async.pipeline import EVENTS, IDENTIFIES
 from pug_async.pipeline.spool import SpoolFile, _spool
 
 DAY = 86_400
@@ -265,3 +265,62 @@ def test_an_erasure_waits_for_a_request_in_flight_and_stops_its_retry(rig):
     rig.attempt(claim)
     assert rig.desk.is_erased()
     assert rig.step() is None
+
+
+def test_an_identify_made_after_an_erasure_survives_a_retry_and_a_restart(rig):
+    first = rig()
+    first.identify("other", {})
+    first.desk.erase(["returning"])
+    first.identify("returning", {"v": 2})
+    first.server.faults.append(RpcError("unavailable"))
+    first.step(IDENTIFIES)
+    first.close()
+    second = rig()
+    second.run()
+    assert [each.external_id for each in second.server.identifies] == ["other", "returning"]
+
+
+def test_a_passing_read_error_loses_nothing_and_holds_no_later_event_up(rig, folder):
+    rig = rig()
+    rig.track(0)
+    rig.desk._spool.shelf.current.disconnect()
+    connect = sqlite3.connect
+
+    def no_descriptors(address, **options):
+        if address != ":memory:":
+            raise sqlite3.OperationalError("unable to open database file")
+        return connect(address, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sqlite3, "connect", no_descriptors)
+        rig.track(1)
+        rig.run()
+    assert rig.arrived() == [1]
+    rig.desk.upkeep()
+    rig.run()
+    assert (rig.arrived(), rig.reports, list(folder.glob("*.damaged"))) == ([1, 0], [], [])
+
+
+def test_with_spools_taken_over_it_is_still_the_oldest_that_go(rig):
+    heir, dead = rig(max_spool_bytes=40_000), rig(max_spool_bytes=40_000)
+    dead.track(*range(30), size=1000)
+    heir.track(*range(30, 60), size=1000)
+    dead.close()
+    heir.desk.upkeep()
+    heir.track(60, size=1000)
+    assert heir.stats.dropped == 0
+    heir.track(*range(61, 80), size=1000)
+    heir.run()
+    assert heir.arrived() == list(range(heir.stats.dropped, 80))
+    assert heir.stats.dropped > 0
+
+
+def test_a_folder_that_cannot_be_listed_is_no_failure(rig, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(Path, "glob", refuse)
+    rig = rig()
+    rig.track(0)
+    rig.run()
+    assert rig.arrived() == [0]

@@ -25,6 +25,8 @@ class Batch:
     apart: bool = False
     """It was split from its neighbours for a reason, and must not be joined to them."""
     in_flight: bool = False
+    unreadable: bool = False
+    """The disk failed to give it back, and is asked again at the next upkeep."""
     erasures_seen: int = 0
 
     def run(self, body: bytes) -> Run:

@@ -88,7 +88,7 @@ class Erasures:
                     for number, (name, queued_at, _, _, body) in store.dead_letters().items()
                     if _is_about(LANES[name], LANES[name].items(body)[0], self._covering(queued_at))
                 )
-        return not self._due
+        return not self._due or not any(batch.in_flight for batch in self._spool.batches())
 
     def expire(self) -> None:
         """Remove old notes. Call it only when every unowned spool has been adopted and filtered."""
@@ -117,9 +117,10 @@ class Erasures:
         return {digest for note in notes for digest in note.digests}
 
     def _filter(self, batch: Batch, digests: set[str]) -> None:
-        batch.erasures_seen = self._count
         if (body := self._spool.read(batch)) is None:
+            self._due = True
             return
+        batch.erasures_seen = self._count
         items = batch.lane.items(body)
         erased = {i for i, item in enumerate(items) if _is_about(batch.lane, item, digests)}
         if erased:

@@ -11,12 +11,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from pug_async._support import sqlite
-from pug_async._support.log import logger
+from pug_async._support.log import Warnings, logger
 from pug_async.pipeline.spool._lock import Lock
 from pug_async.pipeline.spool._store import FORMAT, Store
 
 UNCLAIMED_LIFE = 30 * 86_400
 _HEX = "[0-9a-f]" * 16
+_warn = Warnings()
 
 
 def project_folder(root: Path, destination: str, secret: str) -> Path:
@@ -27,12 +28,24 @@ def project_folder(root: Path, destination: str, secret: str) -> Path:
 
 def project_folders(root: Path) -> list[Path]:
     """List every project's folder."""
-    return sorted(root.glob(f"spool-{_HEX}{_HEX}"))
+    return _listing(root, f"spool-{_HEX}{_HEX}")
 
 
 def spool_files(folder: Path) -> list[Path]:
     """List a project's spools, owned or not."""
-    return sorted(folder.glob(f"{_HEX}.db"))
+    return _listing(folder, f"{_HEX}.db")
+
+
+def damaged_files(folder: Path) -> list[Path]:
+    """List what is left of a project's spools that were set aside."""
+    return _listing(folder, f"{_HEX}.db.damaged*")
+
+
+def _listing(folder: Path, pattern: str) -> list[Path]:
+    try:
+        return sorted(folder.glob(pattern))
+    except OSError:  # Whoever tries to write there says so.
+        return []
 
 
 def create_store(folder: Path, destination: str) -> Store:
@@ -52,6 +65,7 @@ def claim(path: Path) -> Store | None:
         lock.release(remove=isinstance(error, FileNotFoundError))
         return None
     if version > FORMAT:
+        _warn("The spool %s is from a later release, and was left as it is.", str(path))
         lock.release()
         return None
     store = Store(path, lock)
@@ -77,7 +91,7 @@ def remove_forgotten(root: Path) -> None:
                 if store := claim(path):
                     store.destroy()
                     logger.warning("Removed the spool %s: unclaimed for 30 days.", path)
-            for path in filter(_is_old, folder.glob(f"{_HEX}.db.damaged*")):
+            for path in filter(_is_old, damaged_files(folder)):
                 path.unlink()
                 logger.warning("Removed the damaged spool %s after 30 days.", path)
             for path in filter(_is_old, folder.glob("erasures/*")):

@@ -70,6 +70,12 @@ class SpoolFile:
         folders = _folder.project_folders(root)
         return [cls(path) for folder in folders for path in _folder.spool_files(folder)]
 
+    @staticmethod
+    def find_damaged(root: Path) -> list[Path]:
+        """List the files in a state folder that were set aside."""
+        folders = _folder.project_folders(root)
+        return [path for folder in folders for path in _folder.damaged_files(folder)]
+
     def is_in_use(self) -> bool:
         """Say whether a running client owns it."""
         if lock := Lock.acquire(self.path):

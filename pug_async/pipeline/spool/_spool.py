@@ -4,7 +4,7 @@ import time
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, islice
 from operator import attrgetter
 from typing import Any
 
@@ -108,18 +108,17 @@ class Spool:
                 batch.store.seal(batch.lane.name, batch.key)
 
     def read(self, batch: Batch) -> bytes | None:
-        """Return a batch's request. If it cannot be read it is reported, and leaves the queue."""
+        """Return a batch's request. One that is gone for good is reported, and leaves the queue."""
         try:
             return batch.store.read(batch.lane.name, batch.key)
         except STORE_ERRORS as error:
             self.shelf.failed(batch.store, error)
-            batch.store.damaged = True
-            if batch.in_flight:
-                return None  # Its sender has the bytes.
-            self._swap([batch], [])
-            self._ledger.settle(batch.lane, batch.positions, Fate.LOST)
-            failure = SpoolError(f"a batch could not be read back from the spool: {error}")
-            self._reporter.report(batch.lane, Reason.DAMAGED, failure, len(batch.positions))
+            batch.unreadable = True
+            if not batch.in_flight and not batch.store.is_durable:
+                self._swap([batch], [])
+                self._ledger.settle(batch.lane, batch.positions, Fate.LOST)
+                failure = SpoolError(f"a batch could not be read back from the spool: {error}")
+                self._reporter.report(batch.lane, Reason.DAMAGED, failure, len(batch.positions))
             return None
 
     def remove(self, batch: Batch) -> None:
@@ -152,7 +151,7 @@ class Spool:
         """Join a batch with those behind it that fit, so that more of a person's traits merge."""
         queue = self.queues[first.lane]
         run, count, size = [], 0, 0
-        for batch in queue[queue.index(first) :][: self._settings.max_batch_size]:
+        for batch in islice(queue, queue.index(first), None):
             count, size = count + len(batch.positions), size + batch.size
             if batch.apart or batch.store is not first.store:
                 break
@@ -166,7 +165,9 @@ class Spool:
         except STORE_ERRORS:
             return first
         positions = [position for batch in run for position in batch.positions]
-        joined = Batch(first.store, first.lane, first.key, positions, len(body), first.queued_at)
+        # Erasures up to now have been applied, and must not be applied again to the later calls.
+        latest = max(batch.queued_at for batch in run)
+        joined = Batch(first.store, first.lane, first.key, positions, len(body), latest)
         self._rewrite(run, {joined: body})
         return joined
 
@@ -200,6 +201,8 @@ class Spool:
 
     def tidy(self) -> None:
         """Move back to disk if need be, and drop expired dead letters."""
+        for batch in self.batches():
+            batch.unreadable = False
         self._recover()
         for store in self.shelf.stores:
             store.touch()
@@ -307,12 +310,18 @@ class Spool:
                 self._dead_size = store.dead_size()
 
     def _enforce_bound(self) -> None:
-        """Dead letters give way first, and then the oldest batches that are not being sent."""
+        """Dead letters give way first, and then the oldest batches that are not being sent.
+
+        A file that was taken over brings its own allowance, or adopting it would cost events.
+        """
         store = self.shelf.writable()
         self._trim_dead(store)
-        while self._sizes[store] > self._bound(store):
+        while True:
+            alike = {each for each in self._in_use() if bool(each.path) == bool(store.path)}
+            if sum(self._sizes[each] for each in alike) <= self._bound(store) * len(alike):
+                return
             heads = [
-                next((b for b in queue if b.store is store and not b.in_flight), None)
+                next((b for b in queue if b.store in alike and not b.in_flight), None)
                 for queue in self.queues.values()
             ]
             if (oldest := min(filter(None, heads), key=attrgetter("key"), default=None)) is None:
@@ -320,8 +329,9 @@ class Spool:
             self._evict(oldest, self._bound(store))
 
     def _evict(self, batch: Batch, bound: int) -> None:
-        if (body := self.read(batch)) is None:
-            return
+        body = b""
+        with self.shelf.guard(batch.store):
+            body = batch.store.read(batch.lane.name, batch.key)
         self.remove(batch)
         lane = batch.lane
         self._ledger.settle(lane, batch.positions, Fate.LOST)

@@ -236,6 +236,11 @@ class Store:
             self._connection.close()
             self._connection = None
 
+    def reconnect(self) -> None:
+        """Open the file again while that is easy: descriptors and disk space can run out later."""
+        with suppress(*STORE_ERRORS):
+            self.version()
+
     def disown(self) -> None:
         """In a forked child, let go of the copy of the parent's lock."""
         if self._lock:
