@@ -8,10 +8,11 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from pug_async._support.ids import as_id, same_id
 from pug_async._support.log import Warnings
 from pug_async._support.snapshot import Unsendable, snapshot
 from pug_async.encoding._calls import EventCall
-from pug_async.encoding._ids import as_id, as_uuid, uuid7_source
+from pug_async.encoding._ids import as_uuid, uuid7_source
 from pug_async.encoding._location import as_location
 from pug_async.encoding._records import EPOCH, Event
 from pug_async.encoding._template import Template, fill
@@ -20,7 +21,6 @@ from pug_async.encoding._values import as_property, convert_all, is_good_key
 from pug_async.encoding._well_known import conform
 from pug_async.errors import InvalidItemError
 from pug_async.schema import catalog, validate
-from pug_async.scope import Scope
 from pug_proto.sdk.events.v1 import events_pb2
 
 MAX_REQUEST_BYTES = 512 * 1024
@@ -65,7 +65,8 @@ class EventEncoder:
         if scope is not None:
             if scope.properties:
                 properties = scope.properties | properties
-            if _speaks_for(scope, who):
+            # A context's session and location belong to its own user, and to nobody else.
+            if who is None or same_id(who, scope.distinct_id):
                 who = scope.distinct_id
                 session_id = scope.session_id if session_id is None else session_id
                 if location is None and scope.location:
@@ -203,16 +204,6 @@ class EventEncoder:
         if edited is not None and not isinstance(edited, Event):
             raise BeforeSendError("before_send must return the event, or None to drop it")
         return edited
-
-
-def _speaks_for(scope: Scope, who: object) -> bool:
-    """A context's session and location belong to its own user, and to nobody else."""
-    if who is None:
-        return True
-    try:
-        return as_id(who, "") == as_id(scope.distinct_id, "")
-    except InvalidItemError:
-        return False
 
 
 def _checked(properties: dict[Any, Any] | Unsendable) -> dict[Any, Any]:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from pug_async._support.ids import as_id
 from pug_async._support.log import Warnings
 from pug_async._support.snapshot import Unsendable
 from pug_async.encoding._calls import IdentifyCall
-from pug_async.encoding._ids import as_id
 from pug_async.encoding._records import Identify
 from pug_async.encoding._values import as_trait, convert_all
 from pug_async.errors import InvalidItemError

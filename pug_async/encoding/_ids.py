@@ -1,33 +1,14 @@
-"""People's ids, and the UUIDs of events and sessions."""
+"""The type of people's ids, and the UUIDs of events and sessions."""
 
-import numbers
 import os
 import re
 from collections.abc import Callable
 from uuid import UUID
 
-from pug_async.errors import InvalidItemError
-
 Id = str | int | UUID
 
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE | re.ASCII)
 _VARIANT = bytes.maketrans(bytes(range(256)), bytes(0x80 | byte & 0x3F for byte in range(256)))
-
-
-def as_id(value: object, name: str) -> str:
-    """Return an id as text, or raise ``InvalidItemError``. A repaired id is another person's."""
-    try:
-        if isinstance(value, str):
-            if value.encode():
-                return str.__str__(value)
-        elif isinstance(value, UUID):
-            return str(value)
-        elif isinstance(value, numbers.Integral) and not isinstance(value, bool):
-            return str(int(value))
-    except ValueError:
-        raise InvalidItemError(f"{name}: cannot be written as UTF-8 text") from None
-    got = "an empty str" if isinstance(value, str) else type(value).__name__
-    raise InvalidItemError(f"{name}: must be a non-empty str, an int or a UUID, not {got}")
 
 
 def as_uuid(value: object) -> str | None:

@@ -8,8 +8,9 @@ from contextlib import AbstractContextManager, suppress
 from datetime import datetime
 from typing import Any
 
+from pug_async._support.ids import as_id
 from pug_async._support.log import Warnings
-from pug_async.encoding._ids import as_id, as_uuid
+from pug_async.encoding._ids import as_uuid
 from pug_async.encoding._location import LOCATION_FIELDS, as_location
 from pug_async.encoding._values import as_property, convert_all, is_good_key
 from pug_async.errors import InvalidItemError

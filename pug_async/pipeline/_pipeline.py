@@ -175,9 +175,11 @@ class Pipeline:
 
     async def forget(self, ids: Iterable[str]) -> None:
         """Discard what is queued for these people, and wait out any request that carries some."""
-        self.start()
-        await self.packed()
-        await self._clerk.run(self._desk.erase, list(ids))
+        try:
+            await self.packed()
+            await self._clerk.run(self._desk.erase, list(ids))
+        finally:
+            self.start()  # Any sooner, and what an earlier process left for them would be sent.
         while not await self._clerk.run(self._desk.is_erased):
             await asyncio.sleep(0.05)
             self._home.check_pulse()

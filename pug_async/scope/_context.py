@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
+from pug_async._support.ids import same_id
 from pug_async._support.log import Warnings
 from pug_async._support.snapshot import Unsendable, snapshot
 
@@ -49,7 +50,8 @@ def nest(outer: Scope | None, inner: Scope | None) -> Scope | None:
     if outer is None or inner is None:
         return inner or outer
     properties = outer.properties | inner.properties
-    if _differ(outer.distinct_id, inner.distinct_id):
+    one, other = outer.distinct_id, inner.distinct_id
+    if one is not None and other is not None and not same_id(one, other):
         return Scope(inner.distinct_id, inner.session_id, inner.location, properties)
     return Scope(
         outer.distinct_id if inner.distinct_id is None else inner.distinct_id,
@@ -57,20 +59,6 @@ def nest(outer: Scope | None, inner: Scope | None) -> Scope | None:
         outer.location if inner.location is None else inner.location,
         properties,
     )
-
-
-def _differ(one: object, other: object) -> bool:
-    """Say whether both ids are given, and name different people. ``7`` and ``"7"`` are one."""
-    if one is None or other is None:
-        return False
-    try:
-        return _text(one) != _text(other)
-    except Exception:
-        return True
-
-
-def _text(who: object) -> str:
-    return str.__str__(who) if isinstance(who, str) else str(who)
 
 
 class Frame:

@@ -114,3 +114,15 @@ def test_csv_cells_are_never_formulas(run):
     assert {row["external_id"] for row in rows} == {"a;=1", *(f"'{each}" for each in risky)}
     assert {row["properties"] for row in rows} == {'{"f":"=1"}'}
     assert '"a;=1"' in text
+
+
+def test_delete_sends_nothing_that_the_spool_holds_for_the_person(server, run, monkeypatch):
+    monkeypatch.setattr("pug_async.reads._erasure._HEAD_START", 30)
+    run("identify", "ada")
+    server.fail("unavailable", times=None)
+    run("track", "ada", "queued", "--timeout", "0.3", status=75)
+    server.recover()
+    run("profiles", "delete", "ada")
+    run("track", "bob", "later")
+    sent = [each for each in server.requests if each.method == "BatchCreate" and each.status == 200]
+    assert [event.distinct_id for each in sent for event in each.message.events] == ["bob"]
