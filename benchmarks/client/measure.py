@@ -127,7 +127,8 @@ async def main(sdk, url, scenario, count, workload="8 properties", options=None,
         options["before_send"] = lambda event: event
     calls = make_calls(workload, count)
     sdk = (OURS | PEERS)[sdk](url, **options)
-    return await globals()[scenario](sdk, Sink(url), choose_call(sdk, workload), calls, **extra)
+    run = {each.__name__: each for each in (burst, steady, trickle, outage)}[scenario]
+    return await run(sdk, Sink(url), choose_call(sdk, workload), calls, **extra)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ class Client(ReadingClient):
         self._start()
         return self
 
-    async def __aexit__(self, *exc_info: object) -> None:
+    async def __aexit__(self, *_: object) -> None:
         await self.close()
 
     @cached_property

@@ -26,7 +26,7 @@ class SyncClient(ReadingClient):
         self._start()
         return self
 
-    def __exit__(self, *exc_info: object) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
     @cached_property

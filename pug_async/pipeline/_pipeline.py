@@ -1,10 +1,8 @@
 """The parts of the path, joined, and their life: starting on use, flushing and closing."""
 
 import asyncio
-import math
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, wait
 from typing import Any
@@ -13,10 +11,11 @@ from pug_async._support.forks import abandon
 from pug_async._support.log import logger
 from pug_async._support.threads import LoopThread, Worker, finished, log_failure, running_loop
 from pug_async.pipeline._desk import Desk
+from pug_async.pipeline._flusher import Flusher
 from pug_async.pipeline._home import Home
 from pug_async.pipeline._intake import Intake
 from pug_async.pipeline._lanes import LANES, Lane
-from pug_async.pipeline._ledger import Fate, FlushResult, Stats, Watch
+from pug_async.pipeline._ledger import FlushResult, Stats
 from pug_async.pipeline._packer import Encoder, Packer
 from pug_async.pipeline._process import process
 from pug_async.pipeline._reports import OnError, Reporter
@@ -24,9 +23,7 @@ from pug_async.pipeline._sender import Senders
 from pug_async.pipeline._settings import Settings
 from pug_async.pipeline._sink import Sink
 
-_PULSE = 1.0
 _LONGEST_BLOCK = 1.0
-_GRACE_FOR_REPORTS = 0.5
 _GRACE_FOR_SPOOLING = 2.0
 """How long past its deadline ``close`` waits for the last calls to reach the disk."""
 
@@ -74,7 +71,9 @@ class Pipeline:
         self._reporter = Reporter(self._on_error, self._home.run_async)
         self._desk: Desk = Desk(self._settings, self._reporter, self._home.notify)
         self._packer = Packer(self.intakes, self._make_encoders(), self._desk, self._reporter)
-        self._reported: Counter[Fate] = Counter()
+        self._flusher = Flusher(
+            self._desk, self._packer, self._packing, self._reporter, self._check_senders
+        )
         self._timers: dict[str, Future[None] | None] = {}
         self._closing: list[Future[None]] | None = None
         """Set from a close until the next use, to the steps that complete that close."""
@@ -134,20 +133,16 @@ class Pipeline:
         """Wait for the calls made so far. With no timeout, wait as long as they keep arriving."""
         if self._closing is not None:
             return FlushResult(pending=self.stats.pending)
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        patience = self._settings.flush_patience if timeout is None else math.inf
-        reported = self._reported
-        watch = await self._follow(deadline, patience)
-        self._reported = self._reported | watch.fates
-        if reports := self._reporter.unfinished:
-            await finished(reports, min(_GRACE_FOR_REPORTS, deadline - time.monotonic()))
-        return watch.result(since=reported)
+        self.start()
+        return await self._flusher.flush(self.stats, timeout, self._settings.flush_patience)
 
     async def confirm(self, timeout: float) -> bool:
         """Wait for the sink to take the calls made so far, and leave the news for ``flush``."""
         if self._closing is not None:
             return not self.stats.pending
-        return not (await self._follow(time.monotonic() + timeout, math.inf)).pending.total()
+        self.start()
+        watch = await self._flusher.follow(self.stats, time.monotonic() + timeout)
+        return not watch.pending.total()
 
     async def persist(self) -> bool:
         """Return true once the calls made so far are on the disk itself, or settled."""
@@ -182,7 +177,7 @@ class Pipeline:
             self.start()  # Any sooner, and what an earlier process left for them would be sent.
         while not await self._clerk.run(self._desk.is_erased):
             await asyncio.sleep(0.05)
-            self._home.check_pulse()
+            self._check_senders()
 
     async def close(self, timeout: float | None = None) -> FlushResult:
         """Flush, and let go of everything. If this is cancelled, the letting go still happens.
@@ -282,31 +277,9 @@ class Pipeline:
                         self._home.ensure()
                     self._schedule_upkeep()
 
-    async def _follow(self, deadline: float, patience: float) -> Watch:
-        """Wait for the calls made so far, until the deadline or ``patience`` without progress."""
-        self.start()
-        stats, fates = self.stats, self._desk.ledger.fates.copy()
-        watching = self._packing.submit(self._watch)
-        try:
-            if not await finished(watching, min(deadline - time.monotonic(), patience)):
-                return Watch({}, Counter({LANES["events"]: stats.pending}), fates)
-            watch = watching.result()
-            pending, moved_at = watch.pending.total(), time.monotonic()
-            while (left := min(deadline, moved_at + patience) - time.monotonic()) > 0:
-                if await finished(watch.done, min(left, _PULSE)):
-                    break
-                if self._running:
-                    self._home.check_pulse()
-                if watch.pending.total() < pending:
-                    pending, moved_at = watch.pending.total(), time.monotonic()
-            return watch
-        finally:
-            if not (watching.done() and watching.result().done.done()):
-                self._packing.submit(lambda: self._desk.unwatch(watching.result()))
-
-    def _watch(self) -> Watch:
-        self._packer.drain()
-        return self._desk.watch()
+    def _check_senders(self) -> None:
+        if self._running:
+            self._home.check_pulse()
 
     def _begin_closing(self) -> list[Future[None]]:
         with self._lock:

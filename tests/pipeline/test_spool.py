@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from pug_async import RpcError, Stats
+from pug_async import Identify, RpcError, Stats
 from pug_async.pipeline import EVENTS, IDENTIFIES
 from pug_async.pipeline.spool import SpoolFile, _spool
 
@@ -324,3 +324,11 @@ def test_a_folder_that_cannot_be_listed_is_no_failure(rig, monkeypatch):
     rig.track(0)
     rig.run()
     assert rig.arrived() == [0]
+
+
+def test_an_erasure_takes_only_the_alias_from_somebody_elses_identify(rig):
+    rig = rig()
+    rig.identify("bob", {"plan": "pro"}, "anon-shared")
+    rig.desk.erase(["ada", "anon-shared"])
+    rig.run()
+    assert rig.server.identifies == [Identify("bob", {"plan": "pro"})]

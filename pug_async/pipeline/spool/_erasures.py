@@ -122,8 +122,11 @@ class Erasures:
             return
         batch.erasures_seen = self._count
         items = batch.lane.items(body)
-        erased = {i for i, item in enumerate(items) if _is_about(batch.lane, item, digests)}
-        if erased:
+        named = [i for i, item in enumerate(items) if _is_about(batch.lane, item, digests)]
+        erased = {i for i in named if _digest(batch.lane.people(items[i])[0]) in digests}
+        for index in set(named) - erased:  # Somebody else's identify, which claims their alias.
+            items[index].ClearField("anonymous_id")
+        if named:
             self._spool.regroup(batch, items, [[i for i in range(len(items)) if i not in erased]])
             self._ledger.settle(batch.lane, [batch.positions[i] for i in erased], Fate.WITHDRAWN)
 
