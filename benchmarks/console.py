@@ -166,7 +166,7 @@ async def send_steadily(url):
         started = time.perf_counter()
         for n in range(RATE * SECONDS):
             await pug.track(f"user_{n % 1000}", f"kind_{n % 20}", properties(n))
-            if n % 100 == 0:
+            if n % 100 == 99:
                 await asyncio.sleep(started + n / RATE - time.perf_counter())
         return (await pug.flush()) and pug.stats.delivered / (time.perf_counter() - started)
 

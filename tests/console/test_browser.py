@@ -5,6 +5,8 @@ import re
 import sys
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 from playwright.async_api import async_playwright, expect
 
 from pug_async import Client
@@ -209,6 +211,33 @@ async def test_dead_letters_are_replayed_and_purged_singly_and_together(page, ap
     await expect(page.get_by_text("No dead letters")).to_be_visible()
     await page.get_by_role("link", name="Audit log").click()
     await expect(page.locator("main td:first-child")).to_have_text(["replay", "purge", "replay"])
+
+
+async def test_a_page_on_another_port_can_neither_read_nor_change(page, app, console, api):
+    async def blank(_):
+        return web.Response(text="<title>Another site</title>", content_type="text/html")
+
+    await dead_letters(app, 1)
+    site = web.Application()
+    site.router.add_get("/", blank)
+    async with TestServer(site) as other:
+        tab = await page.context.browser.new_page()
+        await tab.goto(str(other.make_url("/")))
+        outcomes = await tab.evaluate(
+            """(url) => Promise.allSettled([
+                fetch(`${url}/api/stats`),
+                fetch(`${url}/api/dead-letters/purge`, {
+                    method: "POST", mode: "no-cors", body: '{"all": true}',
+                }),
+                new Promise((onmessage, onerror) => Object.assign(
+                    new WebSocket(`${url.replace("http", "ws")}/api/live`), { onmessage, onerror },
+                )),
+            ]).then((all) => all.map(({ status }) => status))""",
+            console.url,
+        )
+        await tab.close()
+    assert outcomes == ["rejected"] * 3
+    assert (await api.get("stats"))["counts"]["dead"] == 1
 
 
 async def test_every_page_fits_a_phone_and_the_theme_is_kept(page, http, server, pug, app, console):

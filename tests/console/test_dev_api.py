@@ -16,6 +16,10 @@ async def test_an_event_shows_each_property_with_its_type(pug, dev_api):
     assert await pug.flush()
     [listed] = (await dev_api.get("events"))["items"]
     assert await dev_api.get(f"events/{listed['id']}") == listed
+    [brief] = (await dev_api.get("events", properties=2))["items"]
+    assert brief["properties"] == listed["properties"][:2]
+    [brief] = (await dev_api.get("timeline", id="ada", properties=1))["items"]
+    assert brief["properties"] == {"a": "1"}
     assert [(each["value"], each["type"]) for each in listed["properties"]] == [
         ("1", "string"),
         (2**62 + 1, "int"),

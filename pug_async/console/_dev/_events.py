@@ -41,6 +41,7 @@ async def list_events(server: DevServer, request: web.Request) -> object:
         after=_inputs.number(request, "after") or 0,
         before=_inputs.number(request, "cursor"),
         limit=_inputs.page_size(request),
+        properties=_inputs.number(request, "properties"),
     )
 
 
@@ -71,7 +72,14 @@ async def get_refused(server: DevServer, request: web.Request) -> object:
 
 
 def _page(
-    db: Connection, where: Any, text: str, *, after: int, before: int | None, limit: int
+    db: Connection,
+    where: Any,
+    text: str,
+    *,
+    after: int,
+    before: int | None,
+    limit: int,
+    properties: int | None,
 ) -> object:
     """Return a page. A scan that runs long stops early, and says where to go on from."""
     newest = progress(db).last_event
@@ -88,13 +96,13 @@ def _page(
             break
     unread = top if bottom > after else None
     return {
-        "items": [_event(each) for each in found[:limit]],
+        "items": [_event(each, properties) for each in found[:limit]],
         "next": found[limit - 1].seq if len(found) > limit else unread,
         "newest": newest,
     }
 
 
-def _event(stored: StoredEvent) -> object:
+def _event(stored: StoredEvent, most: int | None = None) -> object:
     event = stored.event
     return {
         "seq": stored.seq,
@@ -103,12 +111,12 @@ def _event(stored: StoredEvent) -> object:
         "distinct_id": event.distinct_id,
         "session_id": event.session_id,
         "time": event.timestamp,
-        "properties": _typed(event.properties),
-        "auto_properties": _typed(event.auto_properties),
+        "properties": _typed(event.properties)[:most],
+        "auto_properties": _typed(event.auto_properties)[:most],
     }
 
 
-def _typed(properties: Mapping[str, object]) -> object:
+def _typed(properties: Mapping[str, object]) -> list[object]:
     return [
         {"name": name, "value": value, "type": _TYPES[type(value)]}
         for name, value in properties.items()

@@ -44,12 +44,13 @@ async def timeline(server: DevServer, request: web.Request) -> object:
         page_size=_inputs.page_size(request),
         page_token=request.query.get("cursor", ""),
     )
+    most = _inputs.number(request, "properties")
     items = [
         {
             "id": event.event_id,
             "kind": event.kind,
             "time": _time(event, "occur_time"),
-            "properties": _sorted(event.custom_properties),
+            "properties": _sorted(event.custom_properties, most),
         }
         for event in page.events
     ]
@@ -75,8 +76,8 @@ def _profile(profile: Any) -> object:
     }
 
 
-def _sorted(struct: Any) -> object:
-    return dict(sorted(MessageToDict(struct).items()))
+def _sorted(struct: Any, most: int | None = None) -> object:
+    return dict(sorted(MessageToDict(struct).items())[:most])
 
 
 def _time(message: Any, field: str) -> object:

@@ -27,6 +27,8 @@ async function call(path, options) {
   } catch {
     throw new Error("The server does not answer. Check that it is still running.");
   }
+  // The server was restarted with another token. Starting over leads to the sign-in form.
+  if (reply.status === 401 && path !== "about") location.reload();
   if (!reply.ok) throw Object.assign(new Error(body.error), { status: reply.status });
   return body;
 }

@@ -2,6 +2,7 @@
 // page is built up: what has arrived since goes on top, and what is found further back below.
 
 import { get } from "../core/api.js";
+import { MOST_PAIRS } from "../ui/values.js";
 
 const PAGE_SIZE = 50;
 
@@ -20,7 +21,7 @@ async function extend(page, filters, following) {
 }
 
 export async function loadEvents({ kind, person, text, cursor }, previous) {
-  const filters = { kind, person, text, limit: PAGE_SIZE };
+  const filters = { kind, person, text, limit: PAGE_SIZE, properties: MOST_PAIRS };
   const scans = Boolean(text || kind);
   const page =
     previous && scans

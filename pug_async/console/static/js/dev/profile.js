@@ -9,7 +9,7 @@ import { hue } from "../ui/colours.js";
 import { badge, time } from "../ui/labels.js";
 import { empty } from "../ui/states.js";
 import { openLink, pager } from "../ui/table.js";
-import { preview, properties } from "../ui/values.js";
+import { MOST_PAIRS, preview, properties } from "../ui/values.js";
 import { eventDetail } from "./event.js";
 import { loadKinds } from "./kinds.js";
 import { nameTag } from "./profiles.js";
@@ -59,7 +59,7 @@ export const profile = {
   async load({ id, cursor }) {
     const [person, timeline] = await Promise.all([
       get("profile", { id }),
-      get("timeline", { id, cursor }),
+      get("timeline", { id, cursor, properties: MOST_PAIRS }),
       loadKinds(),
     ]);
     return { person, timeline };

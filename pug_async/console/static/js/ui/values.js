@@ -6,7 +6,7 @@ import { iconButton } from "./controls.js";
 import { badge, nothing } from "./labels.js";
 import { toast } from "./toast.js";
 
-const MOST_PAIRS = 6;
+export const MOST_PAIRS = 6;
 const LONGEST_PREVIEW = 80;
 const LONGEST_COLOURED = 10000;
 const TOKEN = /("(?:[^"\\]|\\.)*"|\b(?:\d[\d.]*|true|false|null|import|async|await|def|with|as)\b)/;
