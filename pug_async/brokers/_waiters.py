@@ -1,7 +1,7 @@
 """Waiting for a record or a key to change, with one listener for any number of waiters."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from contextlib import aclosing, suppress
 from contextvars import Context
 from typing import TypeVar
@@ -47,11 +47,14 @@ class Waiters:
 
     async def _listen(self) -> None:
         with suppress(BrokerError):  # The waiters' own next look tells them.
-            async with aclosing(self._news()) as news:
-                async for names in news:
-                    if not self._waiting:
-                        break
-                    for name in names or self._waiting:
-                        for changed in self._waiting.get(name, ()):
-                            changed.set()
-        self._listener = None
+            while self._waiting:  # One may have come while the last listener was closing.
+                async with aclosing(self._news()) as news:
+                    async for names in news:
+                        if not self._waiting:
+                            break
+                        self._wake(names or self._waiting)
+
+    def _wake(self, names: Iterable[str]) -> None:
+        for name in names:
+            for changed in self._waiting.get(name, ()):
+                changed.set()

@@ -66,20 +66,22 @@ def serve(build: Build, args: argparse.Namespace) -> int:
     check_count("processes", args.processes, high=1024)
     if args.port is not None:
         check_count("port", args.port, 0, 65_536 - args.processes)
-    _set_up_log()
-    services = build(args)
+    services = _load(build, args)
     if args.processes == 1:
         asyncio.run(_serve(services, args.host, args.port, None))
         return 0
     return _supervise(build, args)
 
 
-def _set_up_log() -> None:
-    """This comes before the app is imported, which may then do otherwise."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s [%(process)d] %(message)s", force=True)
+def _load(build: Build, args: argparse.Namespace) -> Sequence[Worker | Relay]:
+    """Build the services, and set up logging unless importing the app does."""
+    logging.basicConfig(handlers=[], force=True)
     logger.setLevel(logging.INFO)
     for noisy in ("aiormq", "aio_pika"):  # We say the same once, and without a traceback.
         logging.getLogger(noisy).setLevel(logging.CRITICAL)
+    services = build(args)
+    logging.basicConfig(format="%(asctime)s %(levelname)s [%(process)d] %(message)s")
+    return services
 
 
 def _on_signal(stop: Callable[[], None]) -> None:
@@ -128,9 +130,9 @@ async def _serve(
 
 
 def _child(build: Build, args: argparse.Namespace, index: int, parent: Connection) -> None:
-    _set_up_log()
     try:
-        asyncio.run(_serve(build(args), args.host, args.port and args.port + index, parent))
+        services = _load(build, args)
+        asyncio.run(_serve(services, args.host, args.port and args.port + index, parent))
     except (PugError, ValueError, OSError) as error:
         sys.exit(f"pug-async: {error}")
 

@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import json
 import logging
+import os
 import sys
 import time
 from dataclasses import asdict
@@ -55,7 +56,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Do the action."""
     logging.getLogger("aiormq").setLevel(logging.CRITICAL)  # Our own error says the same.
-    app = App(args.app) if "://" in args.app else load_app(args.app)
+    store = os.environ.get("PUG_STORE") if args.app.startswith("amqp") else None
+    app = App(args.app, store=store or None) if "://" in args.app else load_app(args.app)
 
     async def act() -> int:
         async with app:

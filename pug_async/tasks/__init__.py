@@ -2,7 +2,7 @@
 
 from pug_async.brokers import BrokerError, NoStoreError, TaskState
 from pug_async.tasks._admin import Admin
-from pug_async.tasks._app import App, Task
+from pug_async.tasks._app import App
 from pug_async.tasks._context import TaskContext
 from pug_async.tasks._envelope import Attempt, Failure
 from pug_async.tasks._errors import (
@@ -18,6 +18,7 @@ from pug_async.tasks._loading import load_app
 from pug_async.tasks._metrics import ClientCollector
 from pug_async.tasks._monitor import monitor
 from pug_async.tasks._relay import Relay
+from pug_async.tasks._task import Task
 from pug_async.tasks._views import Health, Page, QueueInfo, SubscriberInfo, TaskInfo, WorkerInfo
 from pug_async.tasks._worker import Worker
 

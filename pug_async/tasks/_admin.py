@@ -14,7 +14,7 @@ from pug_async.tasks._codecs import Codecs, load_json
 from pug_async.tasks._envelope import Envelope, LaterFormatError
 from pug_async.tasks._link import Link
 from pug_async.tasks._metrics import broker_metrics
-from pug_async.tasks._registry import ALONE
+from pug_async.tasks._registry import ALONE, DEFAULT_QUEUE
 from pug_async.tasks._views import (
     Health,
     Page,
@@ -147,7 +147,7 @@ class Admin:
     async def remove_subscriber(self, name: str) -> bool:
         """Forget a subscriber and delete its backlog. Returns whether there was one.
 
-        It subscribes again the next time that it starts.
+        One that is running, or is started again, subscribes again.
         """
         broker = self._link.broker
         topics = [topic for topic in TOPICS if name in await broker.subscribers(topic)]
@@ -160,7 +160,7 @@ class Admin:
         try:
             async with asyncio.timeout(5):
                 await self._link.broker.heartbeats()
-                await self._link.broker.store.tallies()
+                await self._link.broker.store.oldest(DEFAULT_QUEUE)
         except BrokerError as error:
             return Health(False, str(error))
         except TimeoutError:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 @dataclass(slots=True)
 class TaskContext:
-    """A handler's second argument.
+    """A handler's second argument. A test can make one with no arguments.
 
     Attributes:
         task_id: The same on every attempt.
@@ -18,10 +18,10 @@ class TaskContext:
             interrupted, so it should stop by itself.
     """
 
-    task_id: str
-    name: str
-    queue: str
-    attempt: int
-    worker_id: str
+    task_id: str = ""
+    name: str = ""
+    queue: str = ""
+    attempt: int = 1
+    worker_id: str = ""
     idempotency_key: str | None = field(default=None, repr=False)
     deadline: float | None = None

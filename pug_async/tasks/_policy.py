@@ -11,6 +11,7 @@ from pug_async.tasks._errors import PermanentError, RetryableError
 
 LONGEST_DELAY = 365 * 86_400.0
 _CRASHES_IN_COMPANY = 2
+_PASSING = (RetryableError, TimeoutError, ConnectionError)
 
 # Libraries' connection errors and timeouts that do not derive from Python's, by package and class.
 _NETWORK_ERRORS = {
@@ -71,7 +72,7 @@ class Policy:
     def _is_passing(self, error: BaseException) -> bool:
         if isinstance(error, PermanentError):
             return False
-        if isinstance(error, (RetryableError, TimeoutError, ConnectionError, *self.retry_on)):
+        if isinstance(error, (*_PASSING, *self.retry_on)):
             return True
         if isinstance(error, BaseExceptionGroup):
             return all(map(self._is_passing, error.exceptions))

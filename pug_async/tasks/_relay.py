@@ -3,6 +3,7 @@
 import asyncio
 
 from pug_async._support import settings
+from pug_async._support.log import logger
 from pug_async.brokers import RELAY, Source
 from pug_async.connect import Transport
 from pug_async.pipeline import (
@@ -54,6 +55,7 @@ class Relay(Service):
         settings.check_count("concurrency", concurrency, high=32)
         link = broker._link if isinstance(broker, App) else Link(Source(broker))
         super().__init__(link, [f"{name}:{RELAY}" for name in LANES], concurrency, grace, lease)
+        self._subscriptions = [(name, RELAY) for name in LANES]
         self.endpoint = settings.resolve_endpoint(endpoint)
         connect = Transport(self.endpoint, settings.resolve_api_key(api_key), None).twin
         self._make_sink = lambda: PugSink(connect(), timeout)
@@ -78,11 +80,6 @@ class Relay(Service):
     def _obstacle(self) -> str | None:
         return next(filter(None, (shift.paused for shift in self._shifts.values())), None)
 
-    async def _prepare(self) -> None:
-        await self._announce()
-        for name in LANES:
-            await self._link.broker.subscribe(name, RELAY)
-
     async def _serve(self) -> None:
         async with asyncio.TaskGroup() as group:
             for lane in LANES.values():
@@ -101,6 +98,8 @@ class Relay(Service):
                     await shift.work(room, self._stopping, self._grace)
                 finally:
                     await shift.pipeline.close(0)
+                    if shift.held:
+                        logger.warning("The broker still has those, and a relay will send them.")
                     del self._shifts[lane]
                     self._delivered += shift.pipeline.stats.delivered
                     self._failed += shift.pipeline.stats.failed

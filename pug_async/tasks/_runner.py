@@ -13,7 +13,13 @@ from pug_async.encoding.carry import restore_context
 from pug_async.tasks._codecs import EVENT, pack
 from pug_async.tasks._context import TaskContext
 from pug_async.tasks._envelope import Envelope, LaterFormatError
-from pug_async.tasks._errors import PayloadError, Requeue, UnknownTaskError, WorkerLostError
+from pug_async.tasks._errors import (
+    PayloadError,
+    Requeue,
+    RetryableError,
+    UnknownTaskError,
+    WorkerLostError,
+)
 from pug_async.tasks._policy import LONGEST_DELAY, AfterCrash, Policy
 from pug_async.tasks._registry import ALONE, Handler, Registry
 from pug_async.tasks._submitting import Limits
@@ -119,7 +125,10 @@ class Runner:
             if self.abandoning or isinstance(error, KeyboardInterrupt | GeneratorExit):
                 raise
             envelope = envelope.failed(error, self._worker_id, started_at)
-            delay = policy.after_failure(error, envelope.failures)
+            task = asyncio.current_task()
+            from_outside = isinstance(error, asyncio.CancelledError) and task and task.cancelling()
+            cause = RetryableError() if from_outside else error
+            delay = policy.after_failure(cause, envelope.failures)
             again = envelope.around(message, message.queue, delay or 0.0)
             return await self._report(error, ctx, again, dead=delay is None)
 

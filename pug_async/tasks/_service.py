@@ -42,6 +42,7 @@ class Service(ABC):
         self._concurrency = concurrency
         self._grace = grace
         self._lease = lease
+        self._subscriptions: list[tuple[str, str]] = []
         self._troubles = Troubles()
         self._feeds: dict[str, Feed] = {}
         self._totals = defaultdict[str, Counter[str]](Counter)
@@ -54,11 +55,12 @@ class Service(ABC):
         """Start, or raise ``BrokerError`` if the broker cannot be used."""
         if self._main:
             raise RuntimeError(f"a {type(self).__name__} runs only once: make another")
+        self._started_at = time.time()
         async with AsyncExitStack() as resources:
             await resources.enter_async_context(self._link)
-            await self._prepare()
+            await self._announce()
+            await self._link.broker.store.oldest(self.queues[0])  # To see that it answers.
             self._resources = resources.pop_all()
-        self._started_at = time.time()
         self._main = asyncio.create_task(self._run(), name="pug-service", context=Context())
         return self
 
@@ -92,10 +94,6 @@ class Service(ABC):
     @abstractmethod
     def running(self) -> int:
         """How many messages it is working on."""
-
-    @abstractmethod
-    async def _prepare(self) -> None:
-        """Do what must work before it counts as started."""
 
     @abstractmethod
     async def _serve(self) -> None:
@@ -133,6 +131,8 @@ class Service(ABC):
             await asyncio.sleep(min(self._lease / 3, _LONGEST_SILENCE if healthy else 0.5))
 
     async def _announce(self) -> None:
+        for topic, name in self._subscriptions:  # Each time, as a broker may come back empty.
+            await self._link.broker.subscribe(topic, name)
         note = {
             "v": 1,
             "id": self.id,

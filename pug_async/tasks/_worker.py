@@ -50,8 +50,8 @@ class Worker(Service):
         """
         self._registry = app._registry
         super().__init__(app._link, _choose(self._registry, queues), concurrency, grace, lease)
-        self._subscribers = [
-            queue.removeprefix(ON) for queue in self.queues if queue.startswith(ON)
+        self._subscriptions = [
+            (EVENTS.name, queue.removeprefix(ON)) for queue in self.queues if queue.startswith(ON)
         ]
         self._changed = asyncio.Event()
         self._threads = Threads(self._changed.set)
@@ -75,12 +75,6 @@ class Worker(Service):
         stuck = len(self._threads.overdue) >= self._concurrency
         return "every slot is held by a thread that timed out: restart it" if stuck else None
 
-    async def _prepare(self) -> None:
-        await self._announce()
-        await self._link.broker.store.tallies()
-        for name in self._subscribers:
-            await self._link.broker.subscribe(EVENTS.name, name)
-
     async def _serve(self) -> None:
         async with AsyncExitStack() as stack:
             stack.callback(self._threads.close)
@@ -92,8 +86,8 @@ class Worker(Service):
                 )
                 loops.append(partial(self._pull, feed))
                 loops.append(partial(self._watch_suspects, self._feed(ALONE + queue)))
-            for name in self._subscribers:
-                feed = self._feed(f"{EVENTS.name}:{name}", prefetch=_BATCHES_AT_ONCE)
+            for topic, name in self._subscriptions:
+                feed = self._feed(f"{topic}:{name}", prefetch=_BATCHES_AT_ONCE)
                 loops.append(partial(self._fan_out, feed))
             for feed in self._feeds.values():
                 await stack.enter_async_context(feed.running())

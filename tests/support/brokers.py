@@ -105,7 +105,6 @@ class RabbitServer(_Server):
             "ssl_options.keyfile": own,
             "default_user": "pug",
             "default_pass": PASSWORD,
-            **self._settings,
         }
         (self.folder / "rabbitmq.conf").write_text(
             "".join(f"{k} = {v}\n" for k, v in settings.items())
@@ -120,6 +119,7 @@ class RabbitServer(_Server):
             "RABBITMQ_NODENAME": f"test{self.port}@localhost",
             "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": (
                 "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
+                + "".join(f" -rabbit {name} {value}" for name, value in self._settings.items())
             ),
             "RABBITMQ_CONFIG_FILE": self.folder / "rabbitmq.conf",
             "RABBITMQ_ENABLED_PLUGINS_FILE": self.folder / "plugins",
@@ -161,7 +161,7 @@ def redis_server(*, durable=False):
 
 @contextmanager
 def rabbitmq_server(**settings):
-    """Run RabbitMQ, with more lines for its rabbitmq.conf."""
+    """Run RabbitMQ, with settings for its ``rabbit`` application."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         server = RabbitServer(folder, settings)
         # Erlang would leave one of its own running as a daemon.

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import signal
+from pathlib import Path
 
 import aiohttp
 import pytest
@@ -16,6 +17,7 @@ from pug_async.tasks import ClientCollector, Worker
 from pug_async.testing import DevServer
 from tests.support import eventually
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 pytestmark = pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 
 
@@ -117,3 +119,19 @@ async def test_tasks_can_be_operated_from_the_shell(place, app, capsys):
     assert re.search(r"default +1 ", await tasks("stats"))
     await tasks("unsubscribe", "relay")
     assert json.loads(await tasks("stats", "--json"))["subscribers"] == []
+
+
+async def test_the_example_handlers_work(place, app, command):
+    async def succeeded():
+        return {task.name for task in (await app.admin.tasks("succeeded")).tasks} == names
+
+    names = {"fingerprint", "thank_buyer", "send_receipt"}
+    await app.subscribe()
+    worker = command(place, "worker", "handlers:app", PYTHONPATH=str(EXAMPLES))
+    await app.submit("fingerprint", "text", queue="reports")
+    await app.publish("stock", {"sku": "sku_1"})
+    async with Client(broker=place.url) as pug:
+        await pug.track("ann", "purchase", {"order": 7, "email": "ann@example.com"})
+    await eventually(succeeded, 60)
+    await eventually(lambda: "sku_1" in worker.log())
+    assert worker.log().count("receipt for order 7") == 1

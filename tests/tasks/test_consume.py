@@ -7,6 +7,7 @@ import pytest
 from google.protobuf.duration_pb2 import Duration
 from redis.asyncio import Redis
 
+from pug_async.brokers import Change, Message, TaskState, new_id
 from pug_async.tasks import App, BrokerError, NoStoreError, PayloadError, Reject, Requeue, Worker
 from tests.support import eventually
 
@@ -149,3 +150,25 @@ async def test_rabbitmq_without_a_store_runs_tasks_and_says_what_it_cannot_do(ap
         task.id for task in page.tasks
     ]
     assert await app.admin.purge_all() == 10
+
+
+async def test_a_stream_that_another_group_reads_keeps_its_entries(redis, queue):
+    async with App(redis.fresh_url()) as app, Redis.from_url(redis.url) as other:
+        bodies = collect(app, queue)
+        await other.xgroup_create(queue, "theirs", mkstream=True)
+        await app.publish(queue, 1)
+        async with Worker(app):
+            await eventually(lambda: bodies)
+        await app.publish(queue, 2)
+        assert await other.xlen(queue) == 2
+        assert [each.waiting for each in await app.admin.queues()] == [1]
+
+
+@pytest.mark.parametrize("place", ["rabbitmq+nothing"], indirect=True)
+async def test_dead_letters_in_rabbitmq_survive_being_many_and_being_read_often(app, monkeypatch):
+    monkeypatch.setattr("pug_async.brokers.rabbitmq._boards._READS_PER_COPY", 0)
+    letters = [Message(new_id(), "q", b"", b"{}") for _ in range(2100)]
+    await app._link.broker.store.write([Change(letter, TaskState.DEAD) for letter in letters])
+    for _ in range(3):
+        assert (await app.admin.counts())["dead"] == len(letters)
+    assert (await app.admin.tasks("dead")).tasks[0].id == letters[-1].id

@@ -139,7 +139,7 @@ async def test_each_handler_of_each_app_gets_its_events_with_no_relay_running(pl
             for kind in ("purchase", "cart.add", "other"):
                 await send(place.url, 1, kind)
             await eventually(lambda: len(seen) == 4)
-        await backlog_is(app, relay=3, shop=0, audit=3)
+            await backlog_is(app, relay=3, shop=0, audit=3)
         async with Worker(audit):
             await eventually(lambda: len(seen) == 7)
     assert sorted(seen)[3:] == [
@@ -166,3 +166,12 @@ async def test_a_broker_outage_loses_nothing_even_across_clients(server, caplog)
         async with Client(broker=redis.url), Relay(redis.url, server.api_key, endpoint=server.url):
             await eventually(lambda: numbers(server) == [1])
     assert PASSWORD not in caplog.text + repr(pug)
+
+
+async def test_a_running_app_subscribes_again_if_the_broker_forgets_it(place, app):
+    seen = []
+    app.on("*", name="note")(lambda event, ctx: seen.append(event))
+    async with Worker(app, lease=1) as worker, App(place.url) as operator:
+        await eventually(lambda: worker.health.ok)
+        assert await operator.admin.remove_subscriber("shop")
+        await eventually(lambda: seen or send(place.url, 1))

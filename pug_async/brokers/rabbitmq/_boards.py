@@ -15,7 +15,10 @@ from pamqp.commands import Basic
 
 from pug_async.brokers.rabbitmq._server import Channel, Server
 from pug_async.brokers.rabbitmq._topology import QUORUM
-from pug_async.brokers.rabbitmq._wire import send_raw
+from pug_async.brokers.rabbitmq._wire import all_of, send_raw
+
+_READS_PER_COPY = 100
+_COPIES_AT_ONCE = 1000
 
 
 class Board:
@@ -46,6 +49,8 @@ class Board:
             everything = await self._take_all(channel)
             notes = {note.header.properties.correlation_id: note for note in everything}
             yield notes
+            worn = [key for key, note in notes.items() if _reads_of(note) > _READS_PER_COPY]
+            await all_of(self._copy(channel, notes.pop(key)) for key in worn[:_COPIES_AT_ONCE])
             kept = {note.delivery.delivery_tag for note in notes.values()}
             for note in everything:
                 if note.delivery.delivery_tag not in kept:
@@ -58,6 +63,11 @@ class Board:
         """Return the notes' bodies."""
         async with self.open() as notes:
             return {key: note.body for key, note in notes.items()}
+
+    async def _copy(self, channel: Channel, note: Any) -> None:
+        """A quorum queue's log grows with each read, and is cut only behind its oldest message."""
+        del note.header.properties.headers["x-delivery-count"]
+        await send_raw(channel, "", self._name, note.body, note.header.properties)
 
     async def _declare(self) -> None:
         async with self._declaring:
@@ -121,6 +131,10 @@ class Board:
 def stamp_of(note: Any) -> int:
     """Return when a note was posted, in Unix microseconds."""
     return int((note.header.properties.headers or {}).get("stamp", 0))
+
+
+def _reads_of(note: Any) -> int:
+    return int((note.header.properties.headers or {}).get("x-delivery-count", 0))
 
 
 async def _ignore(_message: object) -> None:

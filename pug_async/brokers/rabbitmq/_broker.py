@@ -8,7 +8,16 @@ from aiormq.exceptions import ChannelNotFoundEntity, PublishError
 
 from pug_async.brokers._errors import BrokerError
 from pug_async.brokers._interface import Broker, Consumer, Store
-from pug_async.brokers._messages import BATCH_TYPE, RELAY, Change, Depth, Message, Route, new_id
+from pug_async.brokers._messages import (
+    BATCH_TYPE,
+    RELAY,
+    Change,
+    Depth,
+    Message,
+    Route,
+    TaskState,
+    new_id,
+)
 from pug_async.brokers.once import once
 from pug_async.brokers.rabbitmq._boards import Board
 from pug_async.brokers.rabbitmq._consumer import RabbitConsumer
@@ -35,6 +44,10 @@ class RabbitBroker(Broker):
         if replays := [message for message in messages if message.replaces]:
             await self._send(replays)  # First, so that a failure leaves the dead letters in place.
             await self.store.write([Change(m, m.state) for m in replays], new=True)
+            # A relay may have no store, and would leave their records queued for ever.
+            relayed = [message.id for message in replays if message.queue.endswith(f":{RELAY}")]
+            if relayed:
+                await self.store.delete(relayed, TaskState.QUEUED)
         await self._publish_new([m for m in messages if not m.key and not m.replaces])
         keyed = {message.key: message for message in reversed(messages) if message.key}
         found = await all_of(
@@ -90,14 +103,16 @@ class RabbitBroker(Broker):
                     raise
 
     async def subscribe(self, topic: str, name: str) -> None:
-        async with self._server.guard():
-            await self._note(f"subscriber {topic} {name}", _PRESENT)
-            await self._bind(topic, name)
+        if ("subscriber", topic, name) not in self._server.declared:
+            async with self._server.guard():
+                await self._note(f"subscriber {topic} {name}", _PRESENT)
+                await self._bind(topic, name)
+            self._server.declared.add(("subscriber", topic, name))
 
     async def unsubscribe(self, topic: str, name: str) -> None:
         async with self._server.guard(), self._server.scratch() as channel:
-            await channel.queue_delete(self._topology.name(queue := f"{topic}:{name}"))
-            self._server.declared.discard(queue)
+            await channel.queue_delete(self._topology.name(f"{topic}:{name}"))
+            self._server.declared.clear()
             await self._note(f"subscriber {topic} {name}", _REMOVED)
 
     async def subscribers(self, topic: str) -> list[str]:

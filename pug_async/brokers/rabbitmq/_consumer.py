@@ -111,9 +111,10 @@ class RabbitConsumer(Consumer):
 
     async def _open(self) -> None:
         self._lost |= bool(self._unacked)
+        if self._channel:
+            self._server.declared.clear()  # The queue's deletion may be why we are here.
         await close_channel(self._channel)
         self._channel, self._tag, self._ready, self._unacked = None, "", deque(), {}
-        self._server.declared.discard(self._queue)  # Its deletion may be why we are here.
         async with self._server.guard():
             await self._topology.queue(self._queue, self._route)
             self._channel = channel = await self._server.channel()

@@ -1,7 +1,7 @@
 -- Everything that we do in Redis, as functions that each run atomically on a batch.
 -- ARGV is the function's name, the prefix of our keys, and then its arguments.
 --
---   queue:NAME         stream  {pug: id} for a tracked message, else {body, content_type}
+--   queue:NAME         stream  {TRACKED: id} for a tracked message, else {body, content_type}
 --   delayed:NAME       zset    ids by when they are due, in microseconds
 --   task:ID            hash    a record: (i)ndex, (m)eta, (b)ody, (d)elay, (u)pdated, (w)orker,
 --                              (s)tarted, (r)esult
@@ -11,10 +11,11 @@
 --   subscribers:TOPIC  hash    name to 1, or to 0 once removed
 --   queues, heartbeats, heartbeat-times, clock, format
 --
--- A plain queue is the stream of its own name, with no prefix. A settled entry is deleted, and
--- nothing else ever trims a stream.
+-- A plain queue is the stream of its own name, with no prefix. A settled entry is deleted,
+-- unless another group reads that stream too, and nothing else ever trims a stream.
 
 local call, prefix, GROUP, FORMAT = redis.call, ARGV[2], 'pug', 1
+local TRACKED = prefix .. 'task'
 local STATES = {'queued', 'scheduled', 'running', 'succeeded', 'dead'}
 
 local stored = call('MGET', prefix .. 'format', prefix .. 'clock')
@@ -107,7 +108,7 @@ end
 local function enqueue(at)
   local id, queue, state = ARGV[at], ARGV[at + 1], ARGV[at + 2]
   if state == 'queued' then
-    call('XADD', stream_of(queue), '*', 'pug', id)
+    call('XADD', stream_of(queue), '*', TRACKED, id)
   elseif state == 'scheduled' then
     call('ZADD', prefix .. 'delayed:' .. queue, digits(now + ARGV[at + 5] * 1000), id)
   end
@@ -125,16 +126,18 @@ local function mark_running(id, index, worker)
 end
 
 local function remove(stream, entries)
-  if #entries > 0 then
+  if #entries > 0 and call('EXISTS', stream) == 1 then
     call('XACK', stream, GROUP, unpack(entries))
-    call('XDEL', stream, unpack(entries))
+    if #call('XINFO', 'GROUPS', stream) == 1 then call('XDEL', stream, unpack(entries)) end
   end
 end
 
 local function group_of(stream)
   if call('EXISTS', stream) == 1 then
-    for _, listed in ipairs(call('XINFO', 'GROUPS', stream)) do
+    local groups = call('XINFO', 'GROUPS', stream)
+    for _, listed in ipairs(groups) do
       local group = as_table(listed)
+      group.shared = #groups > 1
       if group.name == GROUP then return group end
     end
   end
@@ -200,7 +203,7 @@ function api.take(queue, consumer, worker, limit, lease, reap, held)
     queues[queue], group = true, group_of(stream)
   end
   local due = call('ZRANGE', delayed, 0, digits(now), 'BYSCORE', 'LIMIT', 0, 1000)
-  for _, id in ipairs(due) do call('XADD', stream, '*', 'pug', id) end
+  for _, id in ipairs(due) do call('XADD', stream, '*', TRACKED, id) end
   if #due > 0 then call('ZREMRANGEBYRANK', delayed, 0, #due - 1) end
 
   local entries, last = {}, group['last-delivered-id']
@@ -221,7 +224,7 @@ function api.take(queue, consumer, worker, limit, lease, reap, held)
   end
   for position, entry in ipairs(entries) do
     local fields, id, meta, body = entry[2], '', '', entry[2]
-    if #fields == 2 and fields[1] == 'pug' then
+    if #fields == 2 and fields[1] == TRACKED then
       id = fields[2]
       local found = call('HMGET', prefix .. 'task:' .. id, 'i', 'm', 'b')
       meta, body = found[2], not succeeded(found[1]) and found[3]
@@ -277,7 +280,8 @@ function api.depths()
       local since = tonumber(call('ZRANGE', delayed, 0, 0, 'WITHSCORES')[2])
       oldest = head and math.min(oldest, since) or since
     end
-    local waiting = math.max(0, call('XLEN', stream) - group.pending) + due
+    local unread = group.shared and group.lag or call('XLEN', stream) - group.pending
+    local waiting = (head and unread or 0) + due
     reply[i] = {queue, waiting, call('ZCARD', delayed) - due, group.pending, oldest}
   end
   return reply
