@@ -132,7 +132,7 @@ class Desk:
             self._outboxes[claim.batch.lane].settle(claim, outcome)
             self._erasures.apply()
             if self.is_open and not self.has_pending:
-                self._spool.scrub()
+                self._spool.shelf.scrub()
 
     def release(self, owner: object) -> None:
         """Take back what a sender was attempting when its loop ended."""
@@ -153,7 +153,7 @@ class Desk:
             self._catch_up()
             self._erasures.add(ids)
             self._catch_up()
-            self._spool.scrub()
+            self._spool.shelf.scrub()
 
     def is_erased(self) -> bool:
         """Say whether no request is in flight that was queued before an erasure."""

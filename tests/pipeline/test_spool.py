@@ -11,7 +11,7 @@ import pytest
 
 from pug_async import Identify, RpcError, Stats
 from pug_async.pipeline import EVENTS, IDENTIFIES
-from pug_async.pipeline.spool import SpoolFile, _spool
+from pug_async.pipeline.spool import SpoolFile, _shelf
 
 DAY = 86_400
 
@@ -82,7 +82,7 @@ def test_restarts_during_an_outage_leave_one_file(rig, folder):
 
 @pytest.mark.parametrize("memory", [False, True])
 def test_past_the_bound_the_oldest_go_and_are_reported(rig, memory, monkeypatch):
-    monkeypatch.setattr(_spool, "MAX_MEMORY_BYTES", 40_000)
+    monkeypatch.setattr(_shelf, "MAX_MEMORY_BYTES", 40_000)
     rig = rig(folder=None, max_batch_size=4) if memory else rig(max_spool_bytes=40_000)
     for number in range(100):
         rig.track(number, size=1000)

@@ -16,9 +16,8 @@ from pug_async.pipeline._reports import Reason, Reporter
 from pug_async.pipeline._settings import Settings
 from pug_async.pipeline.spool._batch import Batch
 from pug_async.pipeline.spool._shelf import Shelf
-from pug_async.pipeline.spool._store import STORE_ERRORS, DeadLetter, Run, Store
+from pug_async.pipeline.spool._store import STORE_ERRORS, DeadLetter, Run
 
-MAX_MEMORY_BYTES = 32 * 1024 * 1024
 _SMALLEST_LEARNED_LIMIT = 16 * 1024
 
 
@@ -39,7 +38,7 @@ class Spool:
         self._ledger = ledger
         self._reporter = reporter
         self._clock = clock
-        self.shelf = Shelf(settings.folder, settings.destination)
+        self.shelf = Shelf(settings)
         self.queues: dict[Lane, list[Batch]] = {lane: [] for lane in LANES.values()}
         self.filling: dict[Lane, tuple[Batch, float]] = {}
         """Each queue's last batch while it has room, and when it was begun."""
@@ -47,8 +46,6 @@ class Spool:
         self._batch_bytes = min(MAX_REQUEST_BYTES, settings.max_spool_bytes // 8)
         self._spans = dict.fromkeys(self.queues, range(0))
         self._next_key = 0
-        self._sizes: Counter[Store] = Counter()
-        self._dead_size = 0
         self._left_behind = 0
 
     def batches(self) -> list[Batch]:
@@ -190,7 +187,6 @@ class Spool:
                 self.queues[lane].append(
                     Batch(store, lane, key, positions, size, queued_at, sealed)
                 )
-                self._sizes[store] += size
                 self._next_key = max(self._next_key, key + count)
                 self._ledger.adopted += count
         if found:
@@ -200,47 +196,26 @@ class Spool:
         return found
 
     def tidy(self) -> None:
-        """Move back to disk if need be, and drop expired dead letters."""
+        """Give the disk another chance, and see to the files."""
         for batch in self.batches():
             batch.unreadable = False
-        self._recover()
-        for store in self.shelf.stores:
-            store.touch()
-            with self.shelf.guard(store):
-                store.trim_dead(self._bound(store) - self._sizes[store])
-        self.scrub()
-
-    def scrub(self) -> None:
-        """Leave no trace in the files of what was erased from them."""
-        self._retire_empty()
-        for store in self.shelf.stores:
-            with self.shelf.guard(store):
-                dead_size = store.dead_size()
-                if store is self.shelf.current:
-                    self._dead_size = dead_size
-                store.scrub(sync=bool(self._sizes[store] or dead_size))
+        self.shelf.recover(self.batches())
+        self.shelf.tidy()
 
     def sync(self) -> bool:
         """Return true once every batch is on the disk itself."""
-        self._recover()
-        for store in self._in_use():
-            synced = False
-            with self.shelf.guard(store):
-                synced = store.is_durable and store.sync()
-            if not synced:
-                return False
-        return True
+        self.shelf.recover(chain.from_iterable(self.queues.values()))
+        return self.shelf.sync()
 
     def close(self) -> tuple[int, int]:
         """Let go of the files. Returns how many items wait in them, and how many in memory."""
-        self._recover()
-        self.shelf.close(self._in_use())
+        self.shelf.recover(self.batches())
+        self.shelf.close()
         self.filling.clear()
         on_disk = sum(len(batch.positions) for batch in self.batches() if batch.store.path)
         self._left_behind += on_disk
         for queue in self.queues.values():
             queue[:] = [batch for batch in queue if not batch.store.path]
-        self._sizes = Counter({s: size for s, size in self._sizes.items() if not s.path})
         return on_disk, sum(len(batch.positions) for batch in self.batches())
 
     def _write(self, lane: Lane, batch: Batch | None, body: bytes, count: int, at: int) -> Batch:
@@ -258,7 +233,7 @@ class Spool:
         batch.positions = range(first - len(batch.positions), first + count)
         batch.size += len(body)
         batch.queued_at, batch.erasures_seen = min(batch.queued_at, at), 0
-        self._sizes[store] += len(body)
+        self.shelf.sizes[store] += len(body)
         self._spans[lane] = range(self._spans[lane].start, first + count)
         self._next_key = max(self._next_key, batch.key + len(batch.positions))
         return batch
@@ -278,9 +253,8 @@ class Spool:
         for batch in new:
             batch.store = store
         self._swap(old, list(new))
-        self._dead_size += sum(len(letter.body) for letter in dead)
         if dead:
-            self._trim_dead(store)
+            self.shelf.trim_dead(store, added=sum(len(letter.body) for letter in dead))
 
     def _swap(self, old: list[Batch], new: list[Batch]) -> None:
         queue = self.queues[old[0].lane]
@@ -288,45 +262,26 @@ class Spool:
         queue[start : start + len(old)] = new
         for batch in old:
             self._stop_filling(batch)
-            self._sizes[batch.store] -= batch.size
+            self.shelf.sizes[batch.store] -= batch.size
         for batch in new:
-            self._sizes[batch.store] += batch.size
+            self.shelf.sizes[batch.store] += batch.size
 
     def _stop_filling(self, batch: Batch) -> None:
         if batch.lane in self.filling and self.filling[batch.lane][0] is batch:
             del self.filling[batch.lane]
 
-    def _in_use(self) -> set[Store]:
-        return {store for store, size in self._sizes.items() if size}
-
-    def _bound(self, store: Store) -> int:
-        bound = self._settings.max_spool_bytes
-        return bound if store.path else min(bound, MAX_MEMORY_BYTES)
-
-    def _trim_dead(self, store: Store) -> None:
-        if self._sizes[store] + self._dead_size > self._bound(store):
-            with self.shelf.guard(store):
-                store.trim_dead(self._bound(store) - self._sizes[store])
-                self._dead_size = store.dead_size()
-
     def _enforce_bound(self) -> None:
-        """Dead letters give way first, and then the oldest batches that are not being sent.
-
-        A file that was taken over brings its own allowance, or adopting it would cost events.
-        """
+        """Dead letters give way first, and then the oldest batches that are not being sent."""
         store = self.shelf.writable()
-        self._trim_dead(store)
-        while True:
-            alike = {each for each in self._in_use() if bool(each.path) == bool(store.path)}
-            if sum(self._sizes[each] for each in alike) <= self._bound(store) * len(alike):
-                return
+        self.shelf.trim_dead(store)
+        while alike := self.shelf.overfull():
             heads = [
                 next((b for b in queue if b.store in alike and not b.in_flight), None)
                 for queue in self.queues.values()
             ]
             if (oldest := min(filter(None, heads), key=attrgetter("key"), default=None)) is None:
                 return
-            self._evict(oldest, self._bound(store))
+            self._evict(oldest, self.shelf.bound(store))
 
     def _evict(self, batch: Batch, bound: int) -> None:
         body = b""
@@ -343,39 +298,3 @@ class Spool:
             len(batch.positions),
             lambda: list(map(lane.decode, lane.items(body))),
         )
-
-    def _recover(self) -> None:
-        """Move what is in memory, or in a file that was deleted under us, to a new file."""
-        at_risk = [
-            store for store in self.shelf.stores if not store.is_durable and not store.damaged
-        ]
-        if not at_risk or not self._settings.folder:
-            return
-        for store in at_risk:
-            if store.path:
-                self.shelf.failed(store, FileNotFoundError("its file was deleted"))
-        if (target := self.shelf.new_file()) is None:
-            return
-        moved = []
-        try:
-            for batch in self.batches():
-                if batch.store in at_risk:
-                    target.append(batch.run(batch.store.read(batch.lane.name, batch.key)))
-                    if batch.sealed:
-                        target.seal(batch.lane.name, batch.key)
-                    moved.append(batch)
-        except STORE_ERRORS:
-            self.shelf.retire(target)
-            return
-        self.shelf.recovered(target)
-        for batch in moved:
-            self._sizes[batch.store] -= batch.size
-            self._sizes[target] += batch.size
-            batch.store = target
-        self._retire_empty()
-
-    def _retire_empty(self) -> None:
-        for store in self.shelf.stores.copy():
-            if store is not self.shelf.current and not self._sizes[store]:
-                del self._sizes[store]
-                self.shelf.retire(store)
