@@ -121,6 +121,8 @@ pug = pug_async.SyncClient()
 
 @pytest.mark.parametrize("stuck", ["server", "name look-up"])
 async def test_an_exit_gives_up_after_close_timeout_and_spools(server, stuck):
+    if stuck != "server" and (3, 12) <= sys.version_info < (3, 12, 3):
+        pytest.skip("this Python starts no thread during exit, so the look-up cannot be left")
     server.hang(times=None)
     command = python(f"""
         import signal, socket, threading
