@@ -83,7 +83,7 @@ class App(Decorators):
         await self._link.__aenter__()
         return self
 
-    async def __aexit__(self, *exc_info: object) -> None:
+    async def __aexit__(self, *_: object) -> None:
         await self._link.__aexit__()
 
     async def close(self) -> None:

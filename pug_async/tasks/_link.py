@@ -18,7 +18,7 @@ class Link:
     async def __aenter__(self) -> None:
         self._users[asyncio.get_running_loop()] += 1
 
-    async def __aexit__(self, *exc_info: object) -> None:
+    async def __aexit__(self, *_: object) -> None:
         loop = asyncio.get_running_loop()
         self._users[loop] -= 1
         if not self._users[loop]:

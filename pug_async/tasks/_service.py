@@ -64,7 +64,7 @@ class Service(ABC):
         self._main = asyncio.create_task(self._run(), name="pug-service", context=Context())
         return self
 
-    async def __aexit__(self, *exc_info: object) -> None:
+    async def __aexit__(self, *_: object) -> None:
         """Stop taking, give what is running ``grace`` seconds, and put the rest back."""
         self._stopping.set()
         async with self._resources:

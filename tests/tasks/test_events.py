@@ -175,3 +175,29 @@ async def test_a_running_app_subscribes_again_if_the_broker_forgets_it(place, ap
         await eventually(lambda: worker.health.ok)
         assert await operator.admin.remove_subscriber("shop")
         await eventually(lambda: seen or send(place.url, 1))
+
+
+@pytest.mark.parametrize("place", ["redis"], indirect=True)
+async def test_a_relay_lets_go_of_identifies_that_another_has_taken(place, app, server, relay):
+    async with Client(broker=place.url) as pug:
+        await pug.identify("ann", {"plan": "old"})
+    server.fail("unavailable", times=None)
+    other = app._link.broker.consumer("identifies:relay", "other", lease=0.001, exclusive=True)
+    async with relay(lease=1) as running:
+        await eventually(lambda: server.requests)
+        assert await eventually(lambda: other.take(1))
+        await eventually(lambda: not running.running)
+        await other.close()
+        server.recover()
+        await eventually(lambda: server.traits("ann") == {"plan": "old"})
+
+
+@one_broker
+async def test_a_relay_finds_a_size_limit_that_pug_does_not_admit_to(place, server):
+    await send(place.url, 2000, max_batch_size=200)
+    async with (
+        DevServer(max_message_bytes=8192, old=True) as small,
+        Relay(place.url, small.api_key, endpoint=small.url) as relay,
+    ):
+        await eventually(lambda: relay.stats.delivered == 2000, 60)
+    assert sorted(numbers(small)) == list(range(2000))

@@ -155,3 +155,22 @@ async def test_a_retry_delay_past_rabbitmqs_consumer_timeout_holds_nothing_unack
     assert attempts == [1, 2]
     assert "PRECONDITION_FAILED" not in caplog.text
     assert "was lost" not in caplog.text
+
+
+@pytest.mark.parametrize("place", ["rabbitmq"], indirect=True)
+async def test_a_keyed_submit_whose_confirmation_was_lost_makes_one_task(app, monkeypatch):
+    runs, send = [], app._link.broker._send
+    note = app.task(name="note")(lambda payload, ctx: runs.append(payload))
+
+    async def send_and_lose_the_answer(messages):
+        await send(messages)
+        raise BrokerError("no answer in time")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(app._link.broker, "_send", send_and_lose_the_answer)
+        with pytest.raises(BrokerError):
+            await note.submit("once", idempotency_key="k")
+    await note.submit("once", idempotency_key="k")
+    async with Worker(app, concurrency=1):
+        await app.result(await note.submit("last"), 30)
+    assert runs == ["once", "last"]

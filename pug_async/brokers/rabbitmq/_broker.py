@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from aiormq.exceptions import ChannelNotFoundEntity, PublishError
@@ -152,8 +153,14 @@ class RabbitBroker(Broker):
             raise
 
     async def _publish_keyed(self, message: Message) -> bytes:
-        await self._publish_new([message])
-        return message.id.encode()
+        """A publish that seemed to fail may have arrived, so the next one reuses its id."""
+
+        async def own_id() -> bytes:
+            return message.id.encode()
+
+        task_id = await once(self.store, f"id:{message.key}", own_id, message.key_ttl)
+        await self._publish_new([replace(message, id=task_id.decode())])
+        return task_id
 
     async def _bind(self, topic: str, name: str) -> None:
         await self._topology.queue(queue := f"{topic}:{name}")
