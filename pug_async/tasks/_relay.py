@@ -36,7 +36,7 @@ class Relay(Service):
         *,
         endpoint: str | None = None,
         timeout: float = 10.0,
-        concurrency: int = 8,
+        concurrency: int = 1,
         grace: float = 5.0,
         lease: float = 15.0,
     ) -> None:
@@ -88,14 +88,23 @@ class Relay(Service):
     async def _relay(self, lane: Lane) -> None:
         """Start afresh whenever batches have gone to another relay, or both would send them."""
         room = _SPARE_BATCHES + (1 if lane.merges else self._concurrency)
+        rested: frozenset[bytes] = frozenset()
         while not self._stopping.is_set():
             feed = self._feed(f"{lane.name}:{RELAY}", prefetch=room, exclusive=lane.merges)
             async with feed.running():
                 shift = self._shifts[lane] = Shift(
-                    lane, feed, self._link, self._troubles, self.id, self._settings, self._make_sink
+                    lane,
+                    feed,
+                    self._link,
+                    self._troubles,
+                    self.id,
+                    self._settings,
+                    self._make_sink,
+                    rested,
                 )
                 try:
                     await shift.work(room, self._stopping, self._grace)
+                    rested = shift.rested()
                 finally:
                     await shift.pipeline.close(0)
                     if shift.held:

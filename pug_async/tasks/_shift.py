@@ -1,6 +1,7 @@
 """A relay's work on one queue: take, forward, and settle in order."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -26,11 +27,14 @@ from pug_async.tasks._refusals import Refusals
 
 _MOST_BYTES = 24 * LARGEST_BATCH
 """Below the pipeline's bound on memory, past which it would drop the oldest."""
+_PUG_FORGETS_AFTER = 150.0
+"""Seconds past the two minutes for which Pug knows a batch again, and keeping it whole helps."""
 
 
 class _Held(NamedTuple):
     delivery: Delivery
     sending: asyncio.Task[FlushResult]
+    sealed: bool
 
 
 class Shift:
@@ -45,7 +49,10 @@ class Shift:
         worker_id: str,
         pipeline_settings: Settings,
         make_sink: Callable[[], Sink],
+        rested: frozenset[bytes],
     ) -> None:
+        self._rested = rested
+        self._moved_at = time.monotonic()
         self._lane = lane
         self._feed = feed
         self._link = link
@@ -58,10 +65,10 @@ class Shift:
         self.paused: str | None = None
 
     async def work(self, room: int, stopping: asyncio.Event, grace: float) -> None:
-        """Take and deliver until the relay stops or the feed has lost a batch."""
+        """Take and deliver until the relay stops, the feed has lost a batch, or it is stuck."""
         async with asyncio.TaskGroup() as group:
             settling = group.create_task(self._settle_in_order())
-            while not stopping.is_set() and not self._feed.lost:
+            while not (stopping.is_set() or self._feed.lost or self.rested()):
                 size = sum(len(each.delivery.message.body) for each in self.held)
                 limit = min(room - len(self.held), (_MOST_BYTES - size) // LARGEST_BATCH)
                 if limit <= 0:
@@ -71,9 +78,22 @@ class Shift:
                 else:
                     for delivery in deliveries:
                         await self._forward(delivery, group)
-            await self._until_fewer(1, 0 if self._feed.lost or self.paused else grace)
+            await self._until_fewer(
+                1, grace if stopping.is_set() and not (self._feed.lost or self.paused) else 0
+            )
             for task in (settling, *(each.sending for each in self.held)):
                 task.cancel()
+
+    def rested(self) -> frozenset[bytes]:
+        """Return the batches that the next shift may cut a probe from, if this one is stuck.
+
+        Redelivered batches stay whole, so behind a hidden size limit they would wait for ever.
+        """
+        if self.paused or time.monotonic() - self._moved_at < _PUG_FORGETS_AFTER:
+            return frozenset()
+        later = list(self.held)[1:]
+        stuck = all(each.sealed for each in later)
+        return frozenset(each.delivery.message.body for each in later if stuck)
 
     async def _until_fewer(self, count: int, timeout: float) -> None:
         with suppress(TimeoutError):
@@ -88,11 +108,11 @@ class Shift:
             self._feed.settle(delivery, items)
             return
         queued = self.pipeline.stats.queued
+        body, self._moved_at = delivery.message.body, time.monotonic()
         tried = delivery.redelivered or bool(delivery.message.meta)
-        sending = group.create_task(
-            self.pipeline.forward(self._lane, delivery.message.body, sealed=tried)
-        )
-        self.held.append(_Held(delivery, sending))
+        sealed = tried and not self._lane.merges and body not in self._rested
+        sending = group.create_task(self.pipeline.forward(self._lane, body, sealed=sealed))
+        self.held.append(_Held(delivery, sending, sealed))
         self._taken.set()
         while self._lane.merges and self.pipeline.stats.queued == queued and not sending.done():  # noqa: ASYNC110
             await asyncio.sleep(0.001)
@@ -103,9 +123,9 @@ class Shift:
             while not self.held:
                 self._taken.clear()
                 await self._taken.wait()
-            delivery, sending = self.held[0]
+            delivery, sending, _ = self.held[0]
             result = await sending
-            self.paused = None
+            self.paused, self._moved_at = None, time.monotonic()
             if result.pending or result.overflowed:
                 self._feed.lost = True
                 return

@@ -193,11 +193,19 @@ async def test_a_relay_lets_go_of_identifies_that_another_has_taken(place, app, 
 
 
 @one_broker
-async def test_a_relay_finds_a_size_limit_that_pug_does_not_admit_to(place, server):
+@pytest.mark.parametrize("redelivered", [False, True])
+async def test_a_relay_finds_a_size_limit_that_pug_does_not_admit_to(
+    place, app, server, monkeypatch, redelivered
+):
+    monkeypatch.setattr("pug_async.tasks._shift._PUG_FORGETS_AFTER", 1.0 if redelivered else 600.0)
     await send(place.url, 2000, max_batch_size=200)
+    if redelivered:
+        earlier = app._link.broker.consumer("events:relay", "earlier", lease=30)
+        assert len(await earlier.take(10)) == 10
+        await earlier.close()
     async with (
         DevServer(max_message_bytes=8192, old=True) as small,
-        Relay(place.url, small.api_key, endpoint=small.url) as relay,
+        Relay(place.url, small.api_key, endpoint=small.url),
     ):
-        await eventually(lambda: relay.stats.delivered == 2000, 60)
+        await eventually(lambda: len(small.events) == 2000, 30)
     assert sorted(numbers(small)) == list(range(2000))

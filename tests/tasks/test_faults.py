@@ -170,7 +170,8 @@ async def test_a_keyed_submit_whose_confirmation_was_lost_makes_one_task(app, mo
         patch.setattr(app._link.broker, "_send", send_and_lose_the_answer)
         with pytest.raises(BrokerError):
             await note.submit("once", idempotency_key="k")
-    await note.submit("once", idempotency_key="k")
     async with Worker(app, concurrency=1):
+        await app.result(await note.submit("next"), 30)
+        await note.submit("once", idempotency_key="k")
         await app.result(await note.submit("last"), 30)
-    assert runs == ["once", "last"]
+    assert runs == ["once", "next", "last"]
