@@ -27,7 +27,7 @@ CREATE TABLE IF NOT EXISTS events (
 );
 CREATE INDEX IF NOT EXISTS events_by_time ON events (time, event_id);
 CREATE INDEX IF NOT EXISTS events_by_kind ON events (kind, time, distinct_id);
-CREATE INDEX IF NOT EXISTS events_by_user ON events (distinct_id, time, event_id);
+CREATE INDEX IF NOT EXISTS events_by_user ON events (distinct_id, time, event_id, kind);
 
 -- A kind with one set of property keys and their types, shared by all the events that have it.
 CREATE TABLE IF NOT EXISTS shapes (

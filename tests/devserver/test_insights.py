@@ -2,13 +2,13 @@ import random
 import uuid
 from collections import Counter
 from datetime import timedelta
-from itertools import combinations
+from itertools import pairwise, permutations
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from pug_async.devserver._funnel import furthest_path
+from pug_async.devserver import _funnel
+from pug_async.devserver._sql import Sql
+from pug_proto.shared.insights.v1.insights_pb2 import QueryRequest
 from tests.devserver.calls import T0, at, during, event, where
 
 DAY = 86_400
@@ -178,18 +178,71 @@ async def test_only_the_current_server_joins_a_persons_ids_in_a_funnel(api, expe
     assert await funnel(api, "a", "b") == {"": expected}
 
 
-@given(st.dictionaries(st.integers(0, 30), st.integers(0, 15), max_size=9), st.integers(0, 12))
-def test_the_furthest_path_is_what_trying_every_way_finds(matches, window):
-    possible = [
-        way
-        for length in range(1, 5)
-        for way in combinations(sorted(matches), length)
-        if all(matches[second] >> step & 1 for step, second in enumerate(way))
-        and (not window or way[-1] - way[0] <= window)
-    ]
-    path = furthest_path(matches.items(), 4, window)
-    assert len(path) == max(map(len, possible), default=0)
-    assert path in possible or not path
+def furthest(journey, steps, window):
+    """Return how many steps a person did, by trying every choice of their events."""
+    return max(
+        length
+        for length in range(len(steps) + 1)
+        for way in permutations(journey, length)
+        if all(step in {"", kind} for step, (_, kind) in zip(steps, way, strict=False))
+        and all(before <= after for (before, _), (after, _) in pairwise(way))
+        and not (window and way and way[-1][0] - way[0][0] > window)
+    )
+
+
+@pytest.mark.parametrize("steps", ["abc", "aaa", "abab", "aab", ["a", "", "c"]])
+async def test_a_funnel_finds_what_trying_every_way_finds(api, steps):
+    rng = random.Random(1)
+    journeys = {
+        f"p{n}": [(rng.randrange(10), rng.choice("aabbc")) for _ in range(7)] for n in range(60)
+    }
+    if "" in list(steps):  # Within a second, which event serves as "any" is a matter of taste.
+        journeys = {who: list(dict(each).items()) for who, each in journeys.items()}
+    await api.send(
+        *(
+            event(rng.choice([who, f"anon-{who}"]), kind, second + rng.random() * 0.9, {"by": who})
+            for who, journey in journeys.items()
+            for second, kind in journey
+        )
+    )
+    for who in journeys:
+        await api.identify(who, anonymousId=f"anon-{who}")
+    by = {"breakdowns": [{"property": "by"}], "breakdownLimit": 100}
+    for window in (0, 1, 3, 6):
+        limit = {"conversionWindow": f"{window}s"} if window else {}
+        found = await funnel(api, *steps, **by, **limit)
+        for who, journey in journeys.items():
+            assert sum(found.get(who, [])) == furthest(journey, steps, window), (journey, window)
+
+
+async def test_a_funnel_sees_only_its_range_and_takes_twenty_steps(api):
+    await api.send(*(event(kind="a", seconds=n / 10) for n in range(30)))
+    for span, reached in [(during(0.5, 0.8), 3), (during(), 20)]:
+        for limit in ({}, {"conversionWindow": "5s"}):
+            totals = await funnel(api, *"a" * 20, time_range=span, **limit)
+            assert sum(totals[""]) == reached
+
+
+async def test_a_funnels_work_grows_in_step_with_a_busy_persons_events(api, server):
+    request = QueryRequest(
+        spec={
+            "events": [{"event": {"kind": kind}} for kind in "abc"],
+            "conversion_window": {"seconds": DAY},
+        },
+        time_range={"from": T0, "to": T0 + timedelta(days=1)},
+    )
+
+    def instructions(db):
+        ticks = []
+        db.set_progress_handler(lambda: ticks.append(1), 100)
+        _funnel.funnel(Sql(db), request)
+        return len(ticks)
+
+    work = []
+    for first in (0, 500):
+        await api.send(*(event(kind="ab"[n % 2], seconds=n) for n in range(first, first + 500)))
+        work.append(await server.database.read(instructions))
+    assert work[1] < 2.5 * work[0]
 
 
 async def test_segment_users_pages_raw_ids_in_order(api):
