@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     interrupt_on_sigterm()
     with server, tempfile.TemporaryDirectory(prefix="pug-demo-") as spool:
         print(f"Started a dev server at {server.url}. Nothing leaves this machine.\n", flush=True)
-        asyncio.run(_demo(Client(server.api_key, endpoint=server.url, spool=spool), args.visitors))
+        asyncio.run(_demo(server, spool, args.visitors))
         if args.open:
             serve(server, show_key=True, browser=True)
         else:
@@ -46,46 +46,48 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-async def _demo(pug: Client, visitors: int) -> None:
+async def _demo(server: DevServer, spool: str, visitors: int) -> None:
     now = datetime.now(UTC)
     week = now - timedelta(days=_shop.DAYS + 1), now
-    async with pug:
-        await _send(pug, list(_shop.visits(visitors, now)))
+    async with Client(server.api_key, endpoint=server.url, spool=spool) as pug:
+        await _send(pug, server, list(_shop.visits(visitors, now)))
         await _show_kinds(pug, week)
         await _show_profiles(pug)
         await _show_funnel(pug, week)
 
 
-async def _send(pug: Client, visits: list[_shop.Visit]) -> None:
+async def _send(pug: Client, server: DevServer, visits: list[_shop.Visit]) -> None:
+    # The server shares this interpreter. It is held back, so that the client is timed alone.
+    server.delay(3600, times=None)
     started = time.perf_counter()
     for visit in visits:
         for event in visit.events:
             await pug.track(**event)
         if visit.identify:
             await pug.identify(**visit.identify)
-    queued = time.perf_counter() - started
+    queued = time.perf_counter()
     await pug.persist()
-    safe = time.perf_counter() - started
+    safe = time.perf_counter()
+    server.recover()
     if not (result := await pug.flush()):
         raise PugError(f"the demo's events did not all arrive ({result}): please report this")
-    stored, events = time.perf_counter() - started, sum(len(visit.events) for visit in visits)
+    stages = {
+        "client: calls returned": queued - started,
+        "client: checked, packed and safe on disk": safe - started,
+        "then the dev server: checked and stored": time.perf_counter() - safe,
+    }
+    events = sum(len(visit.events) for visit in visits)
     print(
         f"Tracked a week of a made-up shop: {events:,} events and"
         f" {result.delivered - events:,} identifies from {len(visits):,} visitors.\n"
     )
-    stages = {
-        "queued": queued,
-        "safe on disk": safe,
-        "checked and stored by the dev server": stored,
-    }
     print_table(
-        ["all calls", "after", "calls a second"],
+        ["stage", "took", "calls a second"],
         [
             [name, f"{t * 1000:,.0f} ms", f"{result.delivered / t:,.0f}"]
             for name, t in stages.items()
         ],
     )
-    print("\nThe dev server shares this process, and takes most of that time.")
 
 
 async def _show_kinds(pug: Client, week: tuple[datetime, datetime]) -> None:
