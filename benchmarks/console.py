@@ -1,13 +1,17 @@
 """Each console runs as its command, in a process of its own, and headless Chromium on the same
 machine opens its pages. A page's time runs from a click in the open console to its content being
-in the document; a cold load also fetches every script. Each figure is the median of five. The dev
-server holds 1,000,000 events of 20 kinds from 20,000 people, and the app 1,000,000 queued tasks.
-Then a client sends the full dev server 5,000 events a second, with no tab, with a tab on the live
-list, and with 50 more sockets that never read. RabbitMQ is not timed: its lists of tasks come from
-a SQLite or Redis store. There is no peer, since other SDKs ship no console.
+in the document; a cold load also fetches every script. The dev server holds 1,000,000 events of 20
+kinds, spread at random over 20,000 people and 29 days, and the app 1,000,000 queued tasks. Then a
+client sends the full dev server 5,000 events a second: with no tab, with a tab on the live list,
+with 50 more sockets that never read, and while another client reads. The target of 300 ms is for
+first pages and charts; reads that scan have none. Each time is the median of five. RabbitMQ is not
+timed: its lists of tasks come from a SQLite or Redis store. There is no peer, since other SDKs ship
+no console.
 """
 
 import asyncio
+import itertools
+import multiprocessing
 import os
 import random
 import re
@@ -18,7 +22,8 @@ import sys
 import tempfile
 import time
 import uuid
-from contextlib import AsyncExitStack, contextmanager
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import AsyncExitStack, aclosing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -30,8 +35,10 @@ from pug_async import Client, Event
 from pug_async._support.sqlite import transaction
 from pug_async.devserver import DevServer
 from pug_async.devserver._store import add_events
+from tests.support.brokers import redis_server
 
 STORED, RATE, SECONDS, REPEATS = (5000, 1000, 1, 1) if QUICK else (1_000_000, 5000, 5, 5)
+HISTORY = timedelta(days=29)
 TARGET_MS = 300
 ROW = "main .cover"
 DEV_PAGES = {
@@ -84,11 +91,11 @@ def properties(n):
 
 async def store_events(folder):
     """Fill the tables directly: validating each event would take minutes and show nothing."""
-    start, session = datetime.now(UTC) - timedelta(hours=20), str(uuid.uuid4())
-    kinds, step = random.Random(1), timedelta(hours=20) / STORED
+    start, session = datetime.now(UTC) - HISTORY, str(uuid.uuid4())
+    rng, step = random.Random(1), HISTORY / STORED
 
     def event(n):
-        person, kind = f"user_{n // 50}", f"kind_{kinds.randrange(20)}"
+        person, kind = f"user_{rng.randrange(STORED // 50)}", f"kind_{rng.randrange(20)}"
         return Event(person, kind, properties(n), start + n * step, str(uuid.UUID(int=n)), session)
 
     def store(db):
@@ -100,12 +107,22 @@ async def store_events(folder):
         await server.database.write(store)
 
 
-async def store_tasks(folder, url):
-    (folder / "shop.py").write_text(APP.format(url=url))
+async def store_tasks(url):
     exec(APP.format(url=url), module := {})
     async with module["app"] as app:
         for first in range(0, STORED, 5000):
             await app.submit_many("work", [{"order": n} for n in range(first, first + 5000)])
+
+
+def run(function, argument):
+    asyncio.run(function(argument))
+
+
+def fill(folder, brokers):
+    """Fill the stores side by side, since that is most of the run."""
+    jobs = [(store_events, folder), *((store_tasks, url) for url in brokers.values())]
+    with ProcessPoolExecutor(len(jobs), multiprocessing.get_context("spawn")) as pool:
+        list(pool.map(run, *zip(*jobs, strict=True)))
 
 
 @contextmanager
@@ -142,29 +159,16 @@ async def time_pages(browser, store, url, pages, elsewhere):
     return [(store, name, f"{ms:.0f}", verdict(ms < TARGET_MS)) for name, ms in medians.items()]
 
 
-async def time_funnel(url, steps):
-    started = time.perf_counter()
-    async with aiohttp.ClientSession(raise_for_status=True) as http:
-        await http.get(f"{url}/api/funnel", params=[("step", f"kind_{n}") for n in range(steps)])
-    ms = 1000 * (time.perf_counter() - started)
-    return (
-        "dev server",
-        f"funnel of {steps} kinds (API, once)",
-        f"{ms:.0f}",
-        verdict(ms < TARGET_MS),
-    )
-
-
 def own_memory_mb(pid):
     """Return a process's memory, without the database pages that it maps. Linux only."""
     return int(Path(f"/proc/{pid}/status").read_text().split("RssAnon:")[1].split()[0]) / 1024
 
 
-async def send_steadily(url):
+async def send_steadily(url, going=lambda sent: sent < RATE * SECONDS):
     """Return the events stored a second, from the first call to the last reply."""
     async with Client(API_KEY, endpoint=url, spool=False, max_wait=0.1) as pug:
         started = time.perf_counter()
-        for n in range(RATE * SECONDS):
+        for n in itertools.takewhile(going, itertools.count()):
             await pug.track(f"user_{n % 1000}", f"kind_{n % 20}", properties(n))
             if n % 100 == 99:
                 await asyncio.sleep(started + n / RATE - time.perf_counter())
@@ -199,30 +203,87 @@ async def time_load(browser, pid, url):
     ]
 
 
-async def main(folder):
-    from tests.support.brokers import redis_server
+def reads(pug):
+    """Return the reads that have a target, and those that scan."""
 
+    def query(insight, granularity, days, kinds=0, **spec):
+        spec |= {"insight_type": insight, "events": [f"kind_{n}" for n in range(kinds)]}
+        now = datetime.now(UTC)
+        span = now - timedelta(days=days), now
+        return pug.insights.query(spec=spec, time_range=span, granularity=granularity)
+
+    async def first_profile():
+        async with aclosing(pug.profiles.list()) as profiles:
+            return await anext(profiles)
+
+    return {
+        "first page of events": pug.activity.event_explorer,
+        "first page of one kind": lambda: pug.activity.event_explorer(events=[{"kind": "kind_1"}]),
+        "first page of a person's events": lambda: pug.activity.feed("user_7"),
+        "first page of profiles": first_profile,
+        "chart by kind, 30 days": lambda: query("trends", "day", 30),
+        "chart by kind, 7 days by hour": lambda: query("trends", "hour", 7),
+    }, {
+        "filter schema": pug.activity.filter_schema,
+        "one kind broken down": lambda: query(
+            "trends", "day", 30, 1, breakdowns=[{"property": "count"}]
+        ),
+        "funnel of 3 kinds": lambda: query("funnel", "day", 30, 3),
+        "funnel of all 20 kinds": lambda: query("funnel", "day", 30, 20),
+    }
+
+
+async def median_ms(read):
+    times = []
+    for _ in range(REPEATS):
+        started = time.perf_counter()
+        await read()
+        times.append(1000 * (time.perf_counter() - started))
+    return statistics.median(times)
+
+
+async def time_reads(url):
+    """Return a row for each read, and the events stored a second meanwhile."""
+    async with Client(API_KEY, endpoint=url, spool=False) as pug, asyncio.TaskGroup() as group:
+        pages, scans = reads(pug)
+        rows, wanted = [], pages | scans
+        sending = group.create_task(send_steadily(url, lambda _: len(rows) < len(wanted)))
+        await asyncio.sleep(0.3)  # Until the first batches are arriving.
+        for name, read in wanted.items():
+            ms = await median_ms(read)
+            rows.append((name, f"{ms:.0f}", verdict(ms < TARGET_MS) if name in pages else ""))
+    return rows, sending.result()
+
+
+async def measure(folder, brokers):
     async with async_playwright() as playwright:
         quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
         browser = await playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=[f"--disable-{each}" for each in quiet]
         )
-        await store_events(folder)
         with command(folder, "dev", "--data", ".") as (pid, url):
             pages = await time_pages(browser, "dev server", url, DEV_PAGES, "refused")
-            pages += [await time_funnel(url, steps) for steps in (3, 20)]
             load = await time_load(browser, pid, url)
-        with redis_server() as redis:
-            for store, broker in [("SQLite", f"sqlite:///{folder}/t.db"), ("Redis", redis.url)]:
-                await store_tasks(folder, broker)
-                with command(folder, "console", "shop:app") as (_, url):
-                    pages += await time_pages(browser, store, url, TASK_PAGES, "workers")
+            read, rate = await time_reads(url)
+        for store, broker in brokers.items():
+            (folder / f"on_{store}.py").write_text(APP.format(url=broker))
+            with command(folder, "console", f"on_{store}:app") as (_, url):
+                pages += await time_pages(browser, store, url, TASK_PAGES, "workers")
         await browser.close()
     print_table([f"{STORED:,} stored in", "page", "ms", f"under {TARGET_MS} ms"], pages)
     columns = ["events/s stored", "server's memory, MB", "p99 between frames, ms", "keeps up (95%)"]
     print_table([f"watching {RATE:,} events/s", *columns], load)
+    print_table(
+        [f"read while {rate:,.0f} events/s are stored", "ms", f"under {TARGET_MS} ms"], read
+    )
+
+
+def main():
+    with tempfile.TemporaryDirectory() as temporary, redis_server() as redis:
+        brokers = {"SQLite": f"sqlite:///{temporary}/tasks.db", "Redis": redis.url}
+        fill(Path(temporary), brokers)
+        asyncio.run(measure(Path(temporary), brokers))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
-        asyncio.run(main(Path(temporary)))
+    main()
