@@ -38,6 +38,7 @@ class Site:
         self._access = access
         self._about = {"mode": mode, **about, "version": __version__}
         assets = Assets(mode)
+        app.middlewares.append(_explain_wrong_routes)
         app.cleanup_ctx.append(live.running)
         app.on_shutdown.append(live.close_sockets)
         self.get("/", assets.page, public=True)
@@ -73,3 +74,16 @@ class Site:
 
     async def _describe(self, _: web.Request) -> object:
         return self._about
+
+
+@web.middleware
+async def _explain_wrong_routes(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Answer a mistyped API call in JSON, as every other error is."""
+    error = request.match_info.http_exception
+    if error is None or not request.path.startswith("/api/"):
+        return await handler(request)
+    if allowed := error.headers.get("Allow"):
+        reply = json_reply({"error": f"Call this route with {allowed}."}, error.status)
+        reply.headers["Allow"] = allowed
+        return reply
+    return json_reply({"error": "There is no such route. The console's manual lists them."}, 404)

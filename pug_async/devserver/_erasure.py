@@ -20,22 +20,29 @@ from pug_proto.shared.profiles.v1 import profiles_pb2 as pb
 
 def delete(record: Record, db: Connection, request: Any, _public: bool) -> Any:
     """Erase whoever has an id, or raise ``not_found``."""
-    if owner(db, request.id) is None:
+    if (person := owner(db, request.id)) is None:
         raise not_found()
-    return pb.DeleteResponse(**_erase(record, db, request.id, None))
+    return pb.DeleteResponse(**_erase(record, db, person, None))
 
 
 def delete_data_subject(record: Record, db: Connection, request: Any, _public: bool) -> Any:
-    """Erase whatever is stored under an external id, which may be nothing."""
-    external_id = request.external_id
-    return pb.DeleteDataSubjectResponse(**_erase(record, db, external_id, external_id))
+    """Erase whoever was identified or tracked under an id. An alias or profile id names nobody."""
+    given = request.external_id
+    found = db.execute(
+        "SELECT id FROM people WHERE external_id = :id OR (id = :id AND external_id IS NULL)",
+        {"id": given},
+    ).fetchone()
+    return pb.DeleteDataSubjectResponse(**_erase(record, db, found and found[0], given))
 
 
-def _erase(record: Record, db: Connection, any_id: str, external_id: str | None) -> dict[str, Any]:
+def _erase(
+    record: Record, db: Connection, person: str | None, external_id: str | None
+) -> dict[str, Any]:
     request_id = secrets.token_hex(10)
     with transaction(db):
-        person = owner(db, any_id)
-        ids = {any_id, *(each for (each,) in db.execute(IDS_OF_PERSON, {"person": person}))}
+        ids = {each for (each,) in db.execute(IDS_OF_PERSON, {"person": person})}
+        if external_id and owner(db, external_id) is None:
+            ids.add(external_id)  # Refused items may be all that is stored under it.
         profile = db.execute(
             "SELECT external_id, id FROM people WHERE id = ? AND external_id NOT NULL", (person,)
         ).fetchone()

@@ -23,7 +23,9 @@ from pug_proto.sdk.profiles.v1 import profiles_pb2
 QUEUE_FAILED = "failed to accept events"
 _REPEAT_WINDOW = 120.0
 _SERVER_OWNED = {"$ip", "$bot_score", "$verified_bot", "$referrerDomain", "$channel"}
-_SERVER_OWNED |= {"$bot", "$bot_reason"}
+_LATER_SERVER_OWNED = re.compile(r"\$(bot|bot_reason|crawler_.*)", re.DOTALL)
+_UNKNOWN_AGENT = Violation("kind", "the dev server knows no crawlers", "unknown_agent")
+_OLD_DAY = Violation("occur_time", "must be today or yesterday if cookieless", "day_out_of_range")
 _REPEATED_ID = Violation("event_id", "appears earlier in the batch", "batch.duplicate_event_id")
 _PUBLIC_CRAWLER = Violation("kind", "a crawler_request needs a private key", "crawler.private_key")
 _NO_DURATIONS = Violation("value", "exactly one field is required in oneof", "required")
@@ -50,7 +52,7 @@ class Ingestion:
         reply, size = events_pb2.BatchCreateResponse(), 0
         kept: dict[str, Event] = {}
         dropped: Counter[str] = Counter()
-        refused = []
+        refused, left_out = [], []
         for index, message in enumerate(request.events):
             event = self._judge_event(message, public)
             if isinstance(event, Event) and event.event_id.lower() in kept:
@@ -60,11 +62,12 @@ class Ingestion:
                 reply.invalid_events.add(index=index, violations=map(str, event))
                 dropped["invalid_event"] += 1
             elif reason := self._enrich(event, message):
-                dropped[reason] += 1
+                left_out.append((message, [reason]))
+                dropped[reason.rule_id] += 1
             else:
                 kept[event.event_id.lower()] = event
                 size += message.ByteSize()
-        add_refusals(db, refused)
+        add_refusals(db, refused + left_out)
         if refused and self._old:
             raise _whole_batch_error([each for _, broken in refused for each in broken])
         if size > self._max_bytes:
@@ -89,17 +92,17 @@ class Ingestion:
         except OverflowError:
             return [_BAD_TIME]
 
-    def _enrich(self, event: Event, message: Any) -> str | None:
+    def _enrich(self, event: Event, message: Any) -> Violation | None:
         """Change an event as Pug does before storing it, or return why it is dropped."""
         for key in list(event.auto_properties):
-            if key in _SERVER_OWNED or key.startswith("$crawler_"):
+            if key in _SERVER_OWNED or (not self._old and _LATER_SERVER_OWNED.fullmatch(key)):
                 del event.auto_properties[key]
         if event.kind == "crawler_request" and not self._old:
-            return "unknown_agent"  # Pug matches against a list of crawlers, and we have none.
+            return _UNKNOWN_AGENT  # Pug matches against a list of crawlers, and we have none.
         if message.cookieless:
             day = event.timestamp.date()
             if (datetime.now(UTC).date() - day).days not in {0, 1}:
-                return "day_out_of_range"
+                return _OLD_DAY
             event.session_id = str(uuid.UUID(int=day.toordinal()))
             event.distinct_id = f"cookieless-{day}"
         return None

@@ -88,11 +88,17 @@ async def test_an_unclear_selection_changes_nothing(app, api):
         {"all": 1},
         {"all": "false"},
         {"all": True, "queue": ""},
+        {"all": True, "queue": None},
         {"all": True, "queu": "mail"},
         {"queue": "default"},
     ]:
         await api.post("dead-letters/purge", body, 400)
     assert (await api.get("stats"))["counts"]["dead"] == 1
+
+
+async def test_a_wrong_route_or_method_is_explained_in_json(api):
+    assert "no such route" in (await api.get("task", 404))["error"]
+    assert "POST" in (await api.get("dead-letters/purge", 405))["error"]
 
 
 async def test_bad_input_gets_a_clear_error(api):

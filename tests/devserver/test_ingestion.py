@@ -98,6 +98,16 @@ async def test_cookieless_events_must_be_recent(api, server):
     reply = await api("BatchCreate", events=[event(**nobody), event(seconds=today, **nobody)])
     assert (reply["accepted"], reply["droppedByReason"]) == (1, {"day_out_of_range": 1})
     assert await api.people() == []
+    [refusal] = await api.server.database.read(refusals)
+    assert refusal.violations[0].rule_id == "day_out_of_range"
+
+
+@pytest.mark.parametrize(
+    ("options", "kept"), [({}, {"$os"}), ({"old": True}, {"$os", "$bot", "$crawler_name"})]
+)
+async def test_properties_that_the_server_owns_are_removed(api, server, kept):
+    await api.send(event(properties=dict.fromkeys(["$os", "$ip", "$bot", "$crawler_name"], "x")))
+    assert server.events[0].auto_properties.keys() == kept
 
 
 async def test_a_bad_identify_costs_only_itself(api, server):

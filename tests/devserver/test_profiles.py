@@ -128,6 +128,16 @@ async def test_erasure_removes_every_id_and_blocks_nothing_later(api, server, by
     assert "externalId" not in (await api("Get", id="ada"))["profile"]
 
 
+async def test_a_data_subject_is_not_found_by_alias_or_profile_id(api, server):
+    await api.send(event("anon-1"), event("ada"), event("never-identified"))
+    await api.identify("ada", anonymousId="anon-1")
+    profile_id = (await api("GetByExternalId", externalId="ada"))["profile"]["id"]
+    for given, left in [("anon-1", 3), (profile_id, 3), ("never-identified", 2), ("ada", 0)]:
+        await api("DeleteDataSubject", externalId=given)
+        assert len(server.events) == left
+    assert await api.people() == []
+
+
 async def test_erasing_nobody(api):
     assert (await api.attempt("Delete", id="nobody"))["code"] == "not_found"
     assert (await api.attempt("GetDeletionRequest", requestId="x"))["code"] == "not_found"

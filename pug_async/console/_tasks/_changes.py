@@ -78,8 +78,9 @@ def _check_selection(body: dict[str, Any]) -> None:
         case {"ids": list(ids), **rest} if not rest and 0 < len(ids) <= _MOST_IDS:
             if all(isinstance(each, str) for each in ids):
                 return
-        case {"all": True} if "ids" not in body:
-            _text(body, "queue")
+        case {"all": True, "queue": str(queue), **rest} if queue and not rest:
+            return
+        case {"all": True, **rest} if not rest:
             return
     raise RefusalError(
         400,
