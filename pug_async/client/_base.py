@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from uuid import UUID
 
 import aiohttp
@@ -28,6 +28,7 @@ from pug_async.pipeline import (
     EVENTS,
     IDENTIFIES,
     FlushResult,
+    Lane,
     OnError,
     Pipeline,
     PugSink,
@@ -39,6 +40,16 @@ from pug_async.pipeline.spool import project_folder
 
 if TYPE_CHECKING:
     from pug_async.brokers import Source
+
+
+class Route(NamedTuple):
+    """What our own packages need in order to send as a client does, without its spool."""
+
+    destination: str
+    make_sink: Callable[[], Sink]
+    make_encoders: Callable[[], Mapping[Lane, Any]]
+    imports: Path
+    """The folder for records of what was imported into this project."""
 
 
 class BaseClient:
@@ -114,6 +125,11 @@ class BaseClient:
         self._broker = _locate(broker) if enabled and broker is not None else None
         self._destination = self._broker.destination if self._broker else self._endpoint
         owner = (self._broker.identity, "") if self._broker else (self._endpoint, key)
+        self._owner, self._root = owner, root
+        self._make_encoders: Callable[[], dict[Lane, Any]] = lambda: {
+            EVENTS: EventEncoder(defaults, before_send),
+            IDENTIFIES: IdentifyEncoder(),
+        }
         self._pipeline = Pipeline(
             Settings(
                 folder=root and project_folder(root, *owner),
@@ -126,7 +142,7 @@ class BaseClient:
                 close_timeout=close_timeout,
             ),
             self._sink_factory(),
-            lambda: {EVENTS: EventEncoder(defaults, before_send), IDENTIFIES: IdentifyEncoder()},
+            self._make_encoders,
             on_error,
             # aiohttp has no public way to ask for a session's loop.
             pinned_loop=session._loop if session else None,
@@ -179,6 +195,13 @@ class BaseClient:
             call = capture_identify(external_id, traits, anonymous_id, device_id)
             if self._put_identify(call) > self._capacity:
                 self._pipeline.pack_now()
+
+    def _route(self) -> Route | None:
+        """All that the importer and the Temporal plugin ask of a client. None if it is disabled."""
+        if not self._enabled:
+            return None
+        imports = project_folder((self._root or settings.state_folder()) / "imports", *self._owner)
+        return Route(self._destination, self._sink_factory(), self._make_encoders, imports)
 
     def _sink_factory(self) -> Callable[[], Sink]:
         """What it returns must not refer to the client, or a forgotten one would live for ever."""

@@ -10,13 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pug_async._support.settings import state_folder
 from pug_async._support.threads import call_on
 from pug_async.client import Client
 from pug_async.errors import PugError, RpcError
 from pug_async.importer._errors import BadImportError
 from pug_async.pipeline import Lane, Pipeline, Reason, Settings, Undelivered
-from pug_async.pipeline.spool import project_folder
 
 
 @dataclass(slots=True)
@@ -33,19 +31,15 @@ class Courier:
     """Sends one batch at a time, with the client's destination and rules."""
 
     def __init__(self, client: Client) -> None:
-        if not client._enabled:
+        if (route := client._route()) is None:
             raise BadImportError("a disabled client sends nothing. Use one with enabled=True.")
-        settings = client._pipeline._settings
-        owner = client._broker.identity if client._broker else client._connect()._api_key
-        state = settings.folder.parent if settings.folder else state_folder()
-        self.checkpoints = project_folder(state / "imports", settings.destination, owner)
-        self.make_encoders = client._pipeline._make_encoders
+        self.checkpoints, self.make_encoders = route.imports, route.make_encoders
         loop = asyncio.get_running_loop()
         self._reports: asyncio.Queue[Undelivered] = asyncio.Queue()
         self._paused: asyncio.Future[PugError] = loop.create_future()
         self._pipeline = Pipeline(
-            Settings(destination=settings.destination),
-            client._sink_factory(),
+            Settings(destination=route.destination),
+            route.make_sink,
             on_error=lambda report: call_on(loop, lambda: self._hear(report)),
         )
 
