@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import gc
 import io
 import json
 import logging
@@ -35,6 +36,7 @@ _FLAGS = {
         "long_values": (None, "for text over 1024 characters (default: reject the row)"),
     },
     "settling what is ambiguous": {
+        "overlap": (None, "for a row identical to one sent from another file (default: skip)"),
         "timezone": ("ZONE", "of times that name none, such as UTC or Europe/Berlin"),
         "date_order": (None, "of dates such as 03/04/2026"),
         "epoch": (None, "what a time that is a number counts"),
@@ -42,19 +44,26 @@ _FLAGS = {
         "decimal": (None, "the decimal mark"),
         "encoding": ("NAME", "if not UTF-8, such as cp1252 or utf-16"),
         "delimiter": ("CHARACTER", "between cells; 'tab' for a tab"),
+        "quotes": (None, 'none if " is only a character, as in many database dumps'),
         "header_line": ("N", "the line with the columns' names"),
         "format": (None, "csv includes TSV, and json includes JSON Lines"),
         "vendor": (None, "whose export it is"),
     },
+}
+_SKIPS = {
+    "already_sent": "already sent (--resend sends them again)",
+    "overlap": (
+        "skipped as identical to rows of another file"
+        " (if they are separate events, run again with --overlap send)"
+    ),
+    "repeated": "skipped as repeats within the export",
 }
 _PAIRS = ("rename", "rename_kind", "type")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the options."""
-    parser.epilog = (
-        "Exit status: 0 if every row is in Pug, 3 if some were rejected, 1 if it stopped."
-    )
+    parser.epilog = "Exit status: 0 if no row was rejected, 3 if some were, 1 if it stopped."
     add = parser.add_argument
     add("files", nargs="+", metavar="FILE", help="CSV, TSV or JSON, gzipped or not; - for stdin")
     add("--profiles", action="store_true", help="the rows are people and their traits")
@@ -80,6 +89,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 async def run(args: argparse.Namespace) -> int:
     """Import the files, or show what that would do."""
+    # Rows come and go by the thousand and form no cycles, so it is a waste to look for any often.
+    gc.set_threshold(100_000)
     given = {field.name: getattr(args, field.name) for field in dataclasses.fields(Options)}
     given |= {name: dict(given[name] or ()) for name in _PAIRS}
     options = Options(**{name: value for name, value in given.items() if value is not None})
@@ -167,8 +178,7 @@ class _Display:
 
 def _summary(result: Progress) -> str:
     text = f"{result.file}: {result.sent:,} sent, {result.rejected:,} rejected"
-    if result.skipped:
-        text += f", {result.skipped:,} already sent (--resend sends them again)"
+    text += "".join(f", {count:,} {_SKIPS[why]}" for why, count in result.skips.items())
     return printable(f"{text}. See {result.rejects}" if result.rejects else f"{text}.")
 
 
@@ -189,7 +199,8 @@ def _show(file: str, preview: Preview) -> None:
     for line, reason in preview.problems:
         print(printable(f"line {line}: {reason}"))
     good = preview.total - preview.rejected - preview.skipped
-    print(f"Dry run, nothing sent: {good:,} good, {preview.rejected:,} would be rejected.")
+    repeats = f", {preview.skipped:,} {_SKIPS['repeated']}" if preview.skipped else ""
+    print(f"Dry run, nothing sent: {good:,} good, {preview.rejected:,} would be rejected{repeats}.")
 
 
 def _pair(text: str) -> tuple[str, str]:

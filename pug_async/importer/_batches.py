@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from pug_async.encoding import MAX_REQUEST_BYTES
@@ -26,7 +26,7 @@ class Position:
     """How many items the batch after them has, if it has left."""
     sent: int = 0
     rejected: int = 0
-    skipped: int = 0
+    skips: dict[str, int] = field(default_factory=dict)
 
     def dump(self) -> dict[str, Any]:
         """Return it as JSON data."""

@@ -22,6 +22,8 @@ Draft = tuple[bytes, str | None, tuple[Any, ...]]
 """A row's mark, its own id as a UUID if it has one, and the call's other arguments."""
 
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
+_DRESSED = re.compile(r'\d+\.0|=".*"')
+"""How a data frame writes a whole number, and how a file for a spreadsheet guards its zeros."""
 _QUOTED = re.compile(r": '(-?\d+|(?i:true|false))(?:[.,](\d+))?',")
 _DAY = 86_400_000
 _Fields = list[tuple[int, str, Convert]]
@@ -68,7 +70,7 @@ class Drafter:
         content = f"{who!a} {given!a} {when.microsecond} "
 
         event_id, written = None, ascii(properties)
-        if not (own := _present(cells[at_id])):
+        if not (own := at_id >= 0 and _present(cells[at_id])):
             mark = derive(prefix, content + _untyped(written))
         elif event_id := as_uuid(own):
             mark = bytes.fromhex(event_id.replace("-", ""))
@@ -76,7 +78,7 @@ class Drafter:
             event_id = as_uuid7(mark := derive(prefix, content + own))
             properties.setdefault("source_event_id", own)
 
-        if not (session := _present(cells[at_session])):
+        if not (session := at_session >= 0 and _present(cells[at_session])):
             session_id = _session(who, milliseconds - milliseconds % _DAY, "")
         else:
             session_id = as_uuid(session) or _session(who, 0, session)
@@ -121,16 +123,26 @@ class Drafter:
             raise BadRowError(f"{self._roles['timestamp']}: {error}") from None
 
     def _id(self, value: Any, role: str) -> str:
-        if type(value) is float and value.is_integer() and abs(value) < 2**53:
-            value = int(value)
-        if type(value) is int:
-            return str(value)
-        if value is not None and type(value) is not str:
-            raise self._fault(role, "is neither text nor a whole number")
-        if value is None or value.strip().lower() in _NOBODY:
+        if type(value) is not str:
+            whole = type(value) is float and value.is_integer() and abs(value) < 2**53
+            if whole or type(value) is int:
+                return str(int(value))
+            fault = "is empty" if value is None else "is neither text nor a whole number"
+            raise self._fault(role, fault)
+        if value.strip().lower() in _NOBODY:
             raise self._fault(role, "is empty")
         if "E+" in value and _ROUNDED.fullmatch(value):
             raise self._fault(role, "was rounded by a spreadsheet. Export that column as text")
+        if (
+            value[-1] in '0"'
+            and _DRESSED.fullmatch(value)
+            and self._roles[role] not in self._plan.typed
+        ):
+            raise self._fault(
+                role,
+                'has the form 12.0 or ="12", so it may not be the id that Pug knows.'
+                f" Export it as plain text, or keep it so with --type '{self._roles[role]}=text'",
+            )
         return value
 
     def _fault(self, role: str, what: str) -> BadRowError:

@@ -56,7 +56,7 @@ def find_header(lines: Lines, options: Options) -> Header | None:
     return max(found, key=lambda entry: entry[0])[1] if found else None
 
 
-def read_rows(lines: Lines, header: Header) -> Iterator[Record | Unreadable]:
+def read_rows(lines: Lines, header: Header, quotes: str | None) -> Iterator[Record | Unreadable]:
     """Yield each row below the header that is not empty, or the header again."""
     names, strip = header.names, str.strip
     nested = any(name.lower() in CONTAINERS for name in names)
@@ -65,8 +65,11 @@ def read_rows(lines: Lines, header: Header) -> Iterator[Record | Unreadable]:
         islice(lines, header.line, None),
         delimiter=header.delimiter,
         skipinitialspace=header.delimiter != " ",
+        quoting=csv.QUOTE_NONE if quotes == "none" else csv.QUOTE_MINIMAL,
         strict=True,
     )
+    # A TSV often has no quoting, and then two stray quotes would make one cell of several rows.
+    wary = header.delimiter == "\t" and quotes is None
     while True:
         line = header.line + reader.line_num + 1
         try:
@@ -78,9 +81,15 @@ def read_rows(lines: Lines, header: Header) -> Iterator[Record | Unreadable]:
                 raise BadImportError(
                     f"the quote that opens on line {line} does not close properly, so the rows"
                     ' after it cannot be told apart. Close it, and write a quote in text as "".'
+                    " If the file has no quoting, give --quotes none."
                 ) from None
             yield Unreadable(line, f"it is not valid CSV: {error}", lines.last)
             continue
+        if wary and header.line + reader.line_num > line and _holds_row(cells, named):
+            raise BadImportError(
+                f"the quotes that open on line {line} seem to enclose other rows. Give --quotes"
+                " none if the file has no quoting, or --quotes double if that is one cell."
+            )
         if not lines.last:
             yield Unreadable(line, TOO_LONG)
         elif not any(cells) or cells == header.cells:
@@ -96,3 +105,7 @@ def read_rows(lines: Lines, header: Header) -> Iterator[Record | Unreadable]:
             except ValueError as error:
                 reason = f"its properties are not JSON: {error}"
                 yield Unreadable(line, reason, header.delimiter.join(cells[: len(names)]))
+
+
+def _holds_row(cells: list[str], width: int) -> bool:
+    return any(cell.count("\t") >= max(1, width - 1) for cell in cells)

@@ -45,7 +45,7 @@ class Evidence:
         if _TEXT in self.lines and not self._thorough:
             return
         read = self._read_written if self._written else _read_json
-        for cell in self._unfamiliar(cells) if self._written else cells:
+        for cell in self._unfamiliar(cells) if self._written else _telling(cells):
             if (reading := read(cell)) and reading not in self.lines:
                 self.lines[reading] = lines[cells.index(cell)]
 
@@ -96,6 +96,14 @@ def _number_type(number: float | None) -> str:
     if type(number) is int:
         return "integer" if number in EXACT else "wide" if number in INT64 else "text"
     return "text" if number is None else "number"
+
+
+def _telling(values: Sequence[Any]) -> Sequence[Any]:
+    """Return enough of some JSON values to show every type that they need."""
+    types = set(map(type, values))
+    if types == {int}:
+        return min(values), max(values)
+    return values[:1] if len(types) == 1 and str not in types else values
 
 
 def _read_json(value: Any) -> _Reading | None:

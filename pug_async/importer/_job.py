@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, asynccontextmanager, closing
@@ -19,7 +20,7 @@ from pug_async.importer._options import Options
 from pug_async.importer._progress import Progress, Throttle
 from pug_async.importer._records import Record, Unreadable
 from pug_async.importer._rejects import Rejects
-from pug_async.importer._rows import Reading, Row
+from pug_async.importer._rows import Reading, Row, Skip
 from pug_async.importer._source import File, Source
 
 OnProgress = Callable[[Progress], object]
@@ -103,7 +104,8 @@ class Job:
             total=plan.survey.rows,
             sent=at.sent,
             rejected=at.rejected,
-            skipped=at.skipped,
+            skipped=sum(at.skips.values()),
+            skips=at.skips,
             rejects=str(self._rejects.path) if at.rejected else None,
             notes=plan.notes,
             position=at.dump(),
@@ -134,8 +136,7 @@ class Job:
             with self._reading.named_in_errors():
                 if checkpoint:
                     await self._wait(reader.submit(self._open_checkpoint, held))
-                sent = self._checkpoint.sent if self._checkpoint else None
-                chunks = self._reading.rows(encoder, sent, self._at.row)
+                chunks = self._reading.rows(encoder, self._checkpoint, self._at.row)
                 held.callback(chunks.close)
                 self._phase, self._paid_until = "sending", time.monotonic()
                 ahead = reader.submit(next, chunks, None)
@@ -149,7 +150,8 @@ class Job:
         self._report()
 
     def _new_checkpoint(self) -> Checkpoint:
-        return Checkpoint(self._run.courier.checkpoints, self._at.file, self._at.plan)
+        folder, path = self._run.courier.checkpoints, self._reading.source.path
+        return Checkpoint(folder, self._at.file, self._at.plan, path)
 
     def _open_checkpoint(self, held: ExitStack) -> None:
         self._checkpoint = held.enter_context(closing(self._new_checkpoint()))
@@ -157,7 +159,7 @@ class Job:
 
     def _forget(self) -> None:
         with closing(self._new_checkpoint()) as book:
-            book.forget(self._reading.marks())
+            self._reading.forget(book)
 
     async def _send_rows(self, rows: list[Row]) -> None:
         flights = self._checkpoint.flights if self._checkpoint else {}
@@ -210,7 +212,8 @@ class Job:
         sent = len(items) - len(receipt.refused) - len(receipt.unnamed)
         at.row, at.flight = at.row + len(batch), 0 if items else at.flight
         at.sent, at.rejected = at.sent + sent, at.rejected + len(bad)
-        at.skipped += len(batch) - sent - len(bad)
+        skips = Counter(why.value for _, _, why in batch if type(why) is Skip)
+        at.skips = dict(Counter(at.skips) + skips)
 
     async def _pay(self, count: int) -> None:
         """Wait until the rate allows this many rows. Time lost in an outage buys no burst."""

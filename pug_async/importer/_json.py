@@ -60,11 +60,14 @@ def read_values(text: TextIO, counter: Lines) -> Iterator[Record | Unreadable]:
 def parse(text: str) -> Any:
     """Return JSON data in which no number has lost a digit, or raise ``ValueError``."""
     try:
-        return _decoder.decode(text)
+        value, end = _decoder.raw_decode(text)
     except json.JSONDecodeError as error:
         raise ValueError(f"{error.msg.removesuffix(' at')} at character {error.pos + 1}") from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+    if text[end:].strip():
+        raise ValueError(f"Extra data at character {end + 1}")
+    return value
 
 
 def opened(names: Names, values: list[Any]) -> tuple[Names, list[Any]]:

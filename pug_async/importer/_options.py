@@ -15,6 +15,8 @@ CHOICES = {
     "date_order": ("dmy", "mdy", "ymd"),
     "epoch": ("s", "ms", "us", "ns", "excel", "local"),
     "repeated_hour": ("first", "second"),
+    "quotes": ("double", "none"),
+    "overlap": ("skip", "send"),
     "long_values": ("reject", "cut", "drop"),
 }
 
@@ -40,6 +42,8 @@ class Options:
         rename_kind: Kinds as the file has them, and what each becomes.
         type: Columns, each with ``text``, ``integer``, ``number``, ``boolean`` or ``time``.
         long_values: For text over Pug's limit: ``reject`` the row, ``cut`` or ``drop`` the value.
+        overlap: For a row with no id that is identical to one sent from another file: ``skip`` it
+            as the same event, or ``send`` it as another. Either needs the checkpoint.
         timezone: The zone of times that name none, such as ``UTC`` or ``Europe/Berlin``.
         date_order: ``dmy``, ``mdy`` or ``ymd``, for dates such as 03/04/2026.
         epoch: What a time that is a number counts: ``s``, ``ms``, ``us``, ``ns``, ``excel`` days,
@@ -50,6 +54,7 @@ class Options:
         vendor: ``posthog``, ``mixpanel`` or ``none``.
         encoding: The file's encoding, if not UTF-8.
         delimiter: The character between cells.
+        quotes: ``double``, or ``none`` for a database's dump in which ``"`` is only a character.
         header_line: The line that has the columns' names, from 1.
     """
 
@@ -66,6 +71,7 @@ class Options:
     rename_kind: dict[str, str] = field(default_factory=dict)
     type: dict[str, str] = field(default_factory=dict)
     long_values: str = "reject"
+    overlap: str = "skip"
     timezone: str | None = None
     date_order: str | None = None
     epoch: str | None = None
@@ -75,6 +81,7 @@ class Options:
     vendor: str | None = None
     encoding: str | None = None
     delimiter: str | None = None
+    quotes: str | None = None
     header_line: int | None = None
 
     def __post_init__(self) -> None:

@@ -55,7 +55,7 @@ class Plan:
         self._questions = list(survey.questions.values())
         self._skipped = {column_named(name, names) for name in options.skip if names}
         self._renamed = {column_named(n, names): to for n, to in options.rename.items() if names}
-        self._typed = {column_named(n, names): to for n, to in options.type.items() if names}
+        self.typed = {column_named(n, names): to for n, to in options.type.items() if names}
         self._catalog_fields = {
             (spelling, field.type)
             for kind in self.kinds.values()
@@ -83,7 +83,7 @@ class Plan:
         name, mark = column.name, self.marks.get(column.name, "point")
         if column.type == "text" and name in self.survey.written:
             return written_text
-        checked = self.survey.columns[name].bare and mark == "point" and name not in self._typed
+        checked = self.survey.columns[name].bare and mark == "point" and name not in self.typed
         if checked and column.type in ("integer", "number"):
             return int if column.type == "integer" else float
         return converter(column.type, mark, self.times.read)
@@ -149,7 +149,7 @@ class Plan:
         return Column(name, "property", self.keys[name], self._type(name))
 
     def _type(self, name: str) -> str:
-        asked, key = self._typed.get(name), self.keys[name]
+        asked, key = self.typed.get(name), self.keys[name]
         if not asked and name in self.survey.written and _CODE.search(name):
             return "text"
         if asked not in (None, "integer", "number"):
@@ -168,7 +168,7 @@ class Plan:
         if self.options.decimal or not columns[name].marked or not header:
             return self.options.decimal or "point"
         fitting = self._fitting(name)
-        if len(fitting) == 2 or (not fitting and name in self._typed):
+        if len(fitting) == 2 or (not fitting and name in self.typed):
             proven = {m for n in self.keys if len(fit := self._fitting(n)) == 1 for m in fit}
             if len(proven) == 1:
                 fitting = list(proven)
@@ -189,9 +189,9 @@ class Plan:
     def _fitting(self, name: str) -> list[str]:
         """Return the decimal marks under which a column is all numbers."""
         evidence = self.survey.columns[name]
-        if not evidence.marked or (_CODE.search(name) and name not in self._typed):
+        if not evidence.marked or (_CODE.search(name) and name not in self.typed):
             return []
-        types = {mark: evidence.type(mark, but_for_text=name in self._typed) for mark in MARKS}
+        types = {mark: evidence.type(mark, but_for_text=name in self.typed) for mark in MARKS}
         return [mark for mark, found in types.items() if found in ("integer", "number")]
 
     def _notes(self) -> Iterator[str]:

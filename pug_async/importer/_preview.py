@@ -7,7 +7,7 @@ from pug_async.encoding import Event, EventEncoder, Identify, IdentifyEncoder
 from pug_async.importer._job import release
 from pug_async.importer._options import Options
 from pug_async.importer._plan import Column
-from pug_async.importer._rows import Reading
+from pug_async.importer._rows import Reading, Skip
 from pug_async.importer._source import File
 
 
@@ -58,7 +58,7 @@ def _preview(reading: Reading, limit: int) -> Preview:
     for rows in reading.rows(IdentifyEncoder() if plan.options.profiles else EventEncoder()):
         bad = [(record[0], why) for record, _, why in rows if type(why) is str]
         rejected += len(bad)
-        skipped += sum(body is None for _, _, body in rows)
+        skipped += sum(type(body) is Skip for _, _, body in rows)
         problems = (problems + bad)[:limit]
         bodies = (bodies + [body for _, _, body in rows if type(body) is bytes])[:limit]
     items = [lane.decode(message) for message in lane.items(b"".join(bodies))]

@@ -17,7 +17,9 @@ class Progress:
         total: The file's rows, or 0 while it is checked.
         sent: Rows that Pug, or the client's broker, has accepted.
         rejected: Rows that were bad, or that Pug refused.
-        skipped: Rows that were already sent, or that ``before_send`` dropped.
+        skipped: Rows that were good, and left out.
+        skips: Those, by reason: ``already_sent``, ``overlap`` (identical to a row of another file),
+            ``repeated`` (in a vendor's export) or ``before_send``.
         rejects: The path of the rejects file, once there is a rejected row.
         notes: What reaches Pug otherwise than the file has it, such as a renamed kind.
         position: JSON data to pass as ``resume``. It holds nothing from the file's rows.
@@ -30,6 +32,7 @@ class Progress:
     sent: int = 0
     rejected: int = 0
     skipped: int = 0
+    skips: dict[str, int] = field(default_factory=dict)
     rejects: str | None = None
     notes: tuple[str, ...] = ()
     position: dict[str, Any] = field(default_factory=dict)

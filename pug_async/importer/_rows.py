@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
+from enum import Enum
 from typing import Any
 
 from pug_async.errors import InvalidItemError
 from pug_async.importer._calls import Draft, Drafter, as_uuid7, derive
+from pug_async.importer._checkpoint import Checkpoint
 from pug_async.importer._errors import BadImportError, BadRowError
 from pug_async.importer._marks import Tally
 from pug_async.importer._options import Options
@@ -16,9 +18,19 @@ from pug_async.importer._survey import Survey
 from pug_async.importer._table import Table
 from pug_async.pipeline import EVENTS, IDENTIFIES
 
-Row = tuple[Record | Unreadable, bytes, bytes | str | None]
-"""A record, its mark, and the bytes to send, or why it is rejected, or ``None`` to skip it."""
-_Drafted = tuple[Record | Unreadable, Draft | str | None]
+
+class Skip(Enum):
+    """Why a good row is not sent. The values are the keys of ``Progress.skips``."""
+
+    ALREADY_SENT = "already_sent"
+    OVERLAP = "overlap"
+    REPEATED = "repeated"
+    BEFORE_SEND = "before_send"
+
+
+Row = tuple[Record | Unreadable, bytes, bytes | str | Skip]
+"""A record, its mark, and the bytes to send, or why it is rejected or skipped."""
+_Drafted = tuple[Record | Unreadable, Draft | str | Skip]
 
 
 class Reading:
@@ -50,32 +62,56 @@ class Reading:
             self.plan.digest if self._options.profiles else ""
         )
 
-    def marks(self) -> Iterator[list[bytes]]:
-        """Yield the marks of all its rows."""
-        return map(_marks, self._drafts())
+    def forget(self, book: Checkpoint) -> None:
+        """Take its rows out of a checkpoint."""
+        for chunk in self._drafts():
+            self._look_up(chunk, book)
+            book.forget(_marks(chunk))
 
     def rows(
-        self, encoder: Any, sent: Callable[[list[bytes]], set[bytes]] | None = None, start: int = 0
+        self, encoder: Any, book: Checkpoint | None = None, start: int = 0
     ) -> Generator[list[Row], None, None]:
         """Yield the rows from ``start`` on. Earlier ones are still read, to number the repeats."""
         encode = self._encoding(encoder)
         with closing(self._drafts()) as chunks:
             for chunk in chunks:
                 wanted, start = chunk[start:], max(0, start - len(chunk))
-                skipped = sent(_marks(wanted)) if sent else ()
+                skips = self._look_up(wanted, book) if book else {}
                 rows: list[Row] = []
                 for record, draft in politely(wanted):
                     if not isinstance(draft, tuple):
                         rows.append((record, b"", draft))
-                    elif draft[0] in skipped:
-                        rows.append((record, b"", None))
+                    elif draft[0] in skips:
+                        rows.append((record, b"", skips[draft[0]]))
                     else:
                         try:
-                            rows.append((record, draft[0], encode(draft)))
+                            rows.append((record, draft[0], encode(draft) or Skip.BEFORE_SEND))
                         except InvalidItemError as error:
                             rows.append((record, b"", str(error)))
                 encoder.release()
                 yield rows
+
+    def _look_up(self, drafted: list[_Drafted], book: Checkpoint) -> dict[bytes, Skip]:
+        """Return the marks to skip. A row that is to go beside another file's gets a new one."""
+        if not (origins := book.sent(_marks(drafted))):
+            return {}
+        skips = dict.fromkeys(origins, Skip.ALREADY_SENT)
+        # Only a row's own id proves that it is the event that another file had.
+        twins = {
+            index: (draft, _another(draft, f"from {book.origin}"))
+            for index, (_, draft) in enumerate(drafted)
+            if type(draft) is tuple
+            and origins.get(draft[0], book.origin) != book.origin
+            and not draft[1]
+        }
+        sent = book.sent([twin[0] for _, twin in twins.values()])
+        skips |= dict.fromkeys(sent, Skip.ALREADY_SENT)
+        for index, (draft, twin) in twins.items():
+            if self._options.overlap == "send" or twin[0] in sent:
+                drafted[index] = drafted[index][0], twin
+            else:
+                skips[draft[0]] = Skip.OVERLAP
+        return skips
 
     def _drafts(self) -> Generator[list[_Drafted], None, None]:
         draft = Drafter(self.plan, self.fingerprint).draft
@@ -117,12 +153,16 @@ def _marks(drafted: list[_Drafted]) -> list[bytes]:
 
 def _number_repeats(drafted: list[_Drafted], repeats: Iterator[int], *, expected: bool) -> None:
     """Identical rows are separate events, unless they say themselves that they are one."""
-    repeated = None if expected else "an earlier row has the same event id"
+    repeated: str | Skip = Skip.REPEATED if expected else "an earlier row has the same event id"
     for index, (record, draft) in enumerate(drafted):
         if isinstance(draft, tuple) and (earlier := next(repeats)):
-            mark, own, arguments = draft
-            again = derive(mark[:6], f"{mark.hex()} {earlier}"), None, arguments
-            drafted[index] = record, repeated if own else again
+            drafted[index] = record, repeated if draft[1] else _another(draft, str(earlier))
+
+
+def _another(draft: Draft, difference: str) -> Draft:
+    """Return an event that is the same in all but its id."""
+    mark, _, arguments = draft
+    return derive(mark[:6], f"{mark.hex()} {difference}"), None, arguments
 
 
 def _promote(body: bytes, automatic: dict[str, str]) -> bytes:

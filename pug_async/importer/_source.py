@@ -49,10 +49,8 @@ class Source:
     def text(self) -> Iterator[TextIO]:
         """Read from the start. What cannot be read as text raises ``BadImportError``."""
         try:
-            with self._bytes() as raw:
-                stream: Any = gzip.open(raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw  # noqa: SIM115
-                with io.TextIOWrapper(stream, self._encoding or "utf-8-sig") as text:
-                    yield text
+            with self._bytes() as raw, io.TextIOWrapper(raw, self._encoding or "utf-8-sig") as text:
+                yield text
         except UnicodeError:
             raise BadImportError(
                 f"it is not {self._encoding or 'UTF-8'} text. Name its encoding with --encoding,"
@@ -63,7 +61,7 @@ class Source:
             raise BadImportError("its gzip data is damaged or cut short. Fetch it again.") from None
 
     def fingerprint(self, salt: str) -> str:
-        """Return a digest of the salt and all its bytes."""
+        """Return a digest of the salt and all its bytes, the same whether it is gzipped or not."""
         with self._bytes() as raw:
             return hashlib.file_digest(raw, lambda: hashlib.sha256(salt.encode())).hexdigest()[:32]
 
@@ -72,12 +70,13 @@ class Source:
         self._held.close()
 
     @contextmanager
-    def _bytes(self) -> Iterator[io.BufferedReader]:
+    def _bytes(self) -> Iterator[Any]:
         with ExitStack() as stack:
             file = self._copy or self._open(stack)
             file.seek(0)
             self._offset = 0
-            yield stack.enter_context(io.BufferedReader(_Pass(self, file), _BLOCK))
+            raw = stack.enter_context(io.BufferedReader(_Pass(self, file), _BLOCK))
+            yield stack.enter_context(gzip.open(raw)) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
 
     def _open(self, stack: ExitStack) -> IO[bytes]:
         target = sys.stdin.fileno() if self.name == "-" else self.name

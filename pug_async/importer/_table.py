@@ -20,7 +20,7 @@ class Table:
     """Looks at the top of a source to learn its format."""
 
     def __init__(self, source: Source, options: Options) -> None:
-        self._source = source
+        self._source, self._quotes = source, options.quotes
         self.header: _csv.Header | None = None
         with source.text() as text:
             top = text.read(4096).lstrip()
@@ -54,5 +54,5 @@ class Table:
 
     def _records(self, text: TextIO, lines: Lines) -> Iterator[Record | Unreadable]:
         if self.header:
-            return _csv.read_rows(lines, self.header)
+            return _csv.read_rows(lines, self.header, self._quotes)
         return _json.read_values(text, lines) if self._spread else _json.read_lines(lines)

@@ -3,10 +3,10 @@
 import asyncio
 import gzip
 import os
+import re
 import signal
 import subprocess
 import sys
-from contextlib import suppress
 
 import pytest
 
@@ -44,6 +44,14 @@ async def test_gzip_through_a_pipe_with_no_bar(run, server, history):
     status, out, _ = await run("data.csv")
     assert (status, len(server.requests)) == (0, 2)
     assert "0 sent, 0 rejected, 1,500 already sent" in out
+
+
+async def test_the_summary_says_why_rows_were_skipped(run, history):
+    files = history(3, "a.csv").name, history(4, "b.csv", first=1).name
+    _, out, _ = await run(*files)
+    assert "b.csv: 1 sent, 0 rejected, 2 skipped as identical to rows of another file" in out
+    _, out, _ = await run(*files, "--overlap", "send")
+    assert "b.csv: 2 sent, 0 rejected, 1 already sent" in out
 
 
 async def test_rejects_and_renames_are_told(run, write):
@@ -107,14 +115,15 @@ async def test_a_terminal_gets_a_bar(start, history):
 
     ours, theirs = os.openpty()
     termios.tcsetwinsize(theirs, (24, 100))
-    history(40)
-    process = await start("data.csv", "--rate", 80, stderr=theirs)
+    history(5000)
+    process = await start("data.csv", "--rate", 200, stderr=theirs)
     os.close(theirs)
     shown = b""
-    with suppress(OSError):
-        while data := await asyncio.to_thread(os.read, ours, 4096):
-            shown += data
-    os.close(ours)
-    await process.communicate()
-    assert b"sending data.csv:  50%" in shown
-    assert b" rows/s]" in shown
+    try:
+        while not re.search(rb"sending data.csv: +[1-9]\d?%.*\d\d<\d\d.* rows/s]", shown):
+            shown += (data := await asyncio.to_thread(os.read, ours, 4096))
+            assert data
+    finally:
+        process.kill()
+        await process.communicate()
+        os.close(ours)

@@ -218,3 +218,18 @@ async def test_a_misspelt_skip_sends_nothing(read):
 def test_a_bad_option_names_its_flag(options):
     with pytest.raises(BadImportError, match=f"--{next(iter(options))} takes"):
         Options(**options)
+
+
+async def test_stray_quotes_in_a_tsv_swallow_no_row(read):
+    content = 'user_id\tevent\ttime\tsize\na\tk\t1700000000\t"5\nb\tk\t1700000001\t6"\n'
+    with pytest.raises(BadImportError, match=r"line 2.*--quotes none"):
+        await read(content)
+    unquoted = await read(content, quotes="none")
+    assert [event.properties["size"] for event in unquoted.items] == ['"5', '6"']
+    assert (await read(content, quotes="double")).total == 1
+
+
+async def test_two_objects_on_a_line_are_not_read_as_one(read):
+    row = '{"user_id": "a", "event": "k", "time": 1700000000}'
+    preview = await read(f"{row}\n{row} {row}\n", "data.jsonl")
+    assert [line for line, _ in preview.problems] == [2]

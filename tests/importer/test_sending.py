@@ -43,6 +43,38 @@ async def test_a_second_import_sends_nothing(client, server, history):
 async def test_overlapping_files_send_only_what_is_new(client, server, history):
     results = await import_files(client, [history(10, "a.csv"), history(15, "b.csv", first=5)])
     assert [counts(result) for result in results] == [(10, 0, 0), (5, 0, 5)]
+    assert results[1].skips == {"overlap": 5}
+
+
+async def test_rows_that_two_files_share_can_follow_as_separate_events(client, server, write):
+    files = [write("user_id,event\n" + "u,k\n" * n, f"{n}.csv") for n in (1, 2, 3)]
+
+    async def outcomes(overlap, **flags):
+        options = Options(timestamp="2026-01-02T03:04Z", overlap=overlap)
+        return [(r.sent, r.skips) for r in await import_files(client, files, options, **flags)]
+
+    assert await outcomes("skip") == [(1, {}), (1, {"overlap": 1}), (1, {"overlap": 2})]
+    assert await outcomes("send") == [(n, {"already_sent": 1}) for n in (0, 1, 2)]
+    assert sum(map(len, batches(server))) == len(server.events) == 6
+    for overlap in ("skip", "send"):
+        assert await outcomes(overlap) == [(0, {"already_sent": n}) for n in (1, 2, 3)]
+
+
+async def test_a_file_that_is_extended_or_moved_is_not_another_file(client, history, tmp_path):
+    options = Options(overlap="send")
+    await import_file(client, history(2), options)
+    path = history(3)
+    assert counts(await import_file(client, path, options)) == (1, 0, 2)
+    moved = path.rename(tmp_path / "moved.csv")
+    assert (await import_file(client, moved, options)).skips == {"already_sent": 3}
+    assert counts(await import_file(client, history(4, moved.name), options)) == (1, 0, 3)
+
+
+async def test_rows_with_one_id_in_two_files_are_one_event(client, write):
+    content = "user_id,event,time,event_id\nu,k,1700000000,e1\n"
+    files = [write(content, "a.csv"), write(content + "\n", "b.csv")]
+    _, second = await import_files(client, files, Options(overlap="send"))
+    assert second.skips == {"already_sent": 1}
 
 
 async def test_another_project_has_its_own_checkpoint(client, history):
@@ -168,7 +200,7 @@ async def test_the_clients_properties_and_hook_apply(server, history):
         properties={"imported": True},
         before_send=lambda event: None if event.distinct_id == "u0" else event,
     )
-    assert counts(await import_file(client, history(2))) == (1, 0, 1)
+    assert (await import_file(client, history(2))).skips == {"before_send": 1}
     assert server.events[0].properties == {"imported": True, "n": 1}
 
 

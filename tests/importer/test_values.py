@@ -217,3 +217,11 @@ async def test_a_date_column_and_a_time_column(read):
 async def test_a_date_column_beside_whole_times_is_a_property(read):
     [event] = (await read("User,Event,Date,Time\nu,k,2026-01-01,1773513630\n")).items
     assert (event.timestamp, event.properties) == (MOMENT, {"Date": "2026-01-01"})
+
+
+async def test_an_id_that_a_program_reshaped_is_not_sent_as_another_person(read):
+    ids = ["120", "12.0", '="12"']
+    content = "user_id,event,time\n" + "".join(f"{who},k,1700000000\n" for who in ids)
+    assert [line for line, _ in (await read(content)).problems] == [3, 4]
+    kept = await read(content, type={"user_id": "text"})
+    assert [event.distinct_id for event in kept.items] == ids
