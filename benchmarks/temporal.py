@@ -20,7 +20,7 @@ from pug_async.temporal import PugPlugin, track
 
 with workflow.unsafe.imports_passed_through():
     from benchmarks.harness import API_KEY, QUICK, print_table, sink, verdict
-    from tests.temporal.rig import Rig, temporal_server
+    from tests.temporal.rig import KEY, Rig, temporal_server
 
 
 def properties(count):
@@ -75,7 +75,7 @@ async def time_calls(temporal):
 
 async def time_payloads(pug):
     converters = [DataConverter.default] + [
-        PugPlugin(pug, encrypt_all=everything).configure_client({})["data_converter"]
+        PugPlugin(pug, keys=[KEY], encrypt_all=everything).configure_client({})["data_converter"]
         for everything in (False, True)
     ]
     rows = []

@@ -10,6 +10,7 @@ on localhost:7233.
 
 import asyncio
 import os
+import secrets
 import uuid
 from datetime import timedelta
 
@@ -43,9 +44,10 @@ class Order:
 async def main() -> None:
     async with DevServer() as server:
         pug = pug_async.Client(server.api_key, endpoint=server.url, spool=False, max_wait=0)
+        # A real app keeps its secret, in PUG_TEMPORAL_KEYS, for as long as its workflows live.
+        plugin = PugPlugin(pug, keys=[secrets.token_urlsafe()], record_outcomes=True)
         temporal = await temporalio.client.Client.connect(
-            os.environ.get("TEMPORAL_ADDRESS", "localhost:7233"),
-            plugins=[PugPlugin(pug, record_outcomes=True)],
+            os.environ.get("TEMPORAL_ADDRESS", "localhost:7233"), plugins=[plugin]
         )
         async with Worker(
             temporal, task_queue="shop", workflows=[Order], activities=[book_carrier]

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import os
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -83,7 +84,8 @@ class BackfillProgress(Private):
         files_done: How many files are finished.
         sent: Rows that Pug, or the client's broker, has taken.
         rejected: Rows that could not be sent.
-        skipped: Rows that were sent before, or that ``before_send`` dropped.
+        skipped: Rows that were good, and left out.
+        skips: Those, by reason, as in the importer's ``Progress``.
         rejects: The files on the workers that list the finished files' rejected rows.
         current: The importer's latest report on the file in hand.
     """
@@ -95,6 +97,7 @@ class BackfillProgress(Private):
     sent: int = 0
     rejected: int = 0
     skipped: int = 0
+    skips: dict[str, int] = field(default_factory=dict)
     rejects: tuple[str, ...] = ()
     current: Progress | None = None
 
@@ -108,7 +111,8 @@ class BackfillProgress(Private):
             name: getattr(self, name) - getattr(self.current, name, 0) + getattr(report, name)
             for name in ("sent", "rejected", "skipped")
         }
-        return replace(self, current=report, **counts)
+        earlier = Counter(self.skips) - Counter(self.current.skips if self.current else {})
+        return replace(self, current=report, skips=dict(earlier + Counter(report.skips)), **counts)
 
 
 @workflow.defn(name="pug.backfill")

@@ -18,7 +18,12 @@ from pug_async.temporal._converter import PayloadError, check_version, is_privat
 
 Secret = str | bytes
 
-NO_KEY = "there is no API key to derive an encryption key from: pass keys=[...] to PugPlugin"
+_VARIABLE = "PUG_TEMPORAL_KEYS"
+_MAKE_ONE = 'python -c "import secrets; print(secrets.token_urlsafe())"'
+NO_KEY = (
+    "PugPlugin needs a secret to keep ids and traits out of history: pass keys=[...], or set"
+    f" {_VARIABLE}, the same in every starter and worker. Make one with: {_MAKE_ONE}"
+)
 
 _ENCODING = b"binary/pug-encrypted"
 _VERSION = b"1"
@@ -69,7 +74,7 @@ class Keyring:
         if (cipher := self._ciphers.get(key_id)) is None:
             raise PayloadError(
                 f"this payload was encrypted under key {key_id[:16].decode(errors='replace')!r},"
-                " which this process lacks: add the earlier secret or API key to keys=[...]"
+                f" which this process lacks: add its secret to keys=[...] or {_VARIABLE}"
             )
         compression = payload.metadata.get("compression", b"")
         nonce, secret = payload.data[:_NONCE_BYTES], payload.data[_NONCE_BYTES:]
@@ -82,18 +87,21 @@ class Keyring:
         return Payload.FromString(zlib.decompress(data) if compression == b"zlib" else data)
 
 
-def check_secrets(keys: Sequence[Secret]) -> list[Secret]:
-    """Return the user's secrets, or raise ``ValueError`` without repeating one."""
+def resolve_keyring(keys: Sequence[Secret] | None) -> Keyring | None:
+    """Take the given secrets, or else the environment's. A ``ValueError`` repeats none of them.
+
+    The API key is no fallback: history outlives it, and changing it would stall running workflows.
+    """
+    if keys is None and not (keys := os.environ.get(_VARIABLE, "").replace(",", " ").split()):
+        return None
     if not isinstance(keys, list | tuple) or not keys:
         raise ValueError("keys must be a list of secrets, the newest first")
-    for key in keys:
-        is_api_key = isinstance(key, str) and key.startswith("prv_")
-        if not isinstance(key, Secret) or not (is_api_key or len(key) >= _SHORTEST_SECRET):
-            raise ValueError(
-                f"each key must be {_SHORTEST_SECRET} or more random characters or bytes, or a Pug"
-                " API key: make one with secrets.token_urlsafe()"
-            )
-    return list(keys)
+    if not all(isinstance(key, Secret) and len(key) >= _SHORTEST_SECRET for key in keys):
+        raise ValueError(
+            f"each secret in keys or {_VARIABLE} must be {_SHORTEST_SECRET} or more random"
+            f" characters or bytes. Make one with: {_MAKE_ONE}"
+        )
+    return Keyring(keys)
 
 
 def _derive(secret: bytes, purpose: str) -> bytes:

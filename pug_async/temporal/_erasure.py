@@ -230,7 +230,10 @@ class ErasureActivities:
 
     @activity.defn(name="pug.erasure.request")
     async def request(self, erasure: Erasure) -> str:
-        reply = await self._pug.profiles.delete_data_subject(str(erasure.external_id))
+        try:
+            reply = await self._pug.profiles.delete_data_subject(str(erasure.external_id))
+        except ValueError as error:  # The client has a broker and no API key.
+            raise refusal("no_key", str(error)) from None
         return reply.request_id
 
     @activity.defn(name="pug.erasure.poll")

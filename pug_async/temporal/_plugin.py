@@ -18,7 +18,7 @@ from pug_async.client import Client
 from pug_async.encoding import Id, as_id
 from pug_async.schema import catalog
 from pug_async.temporal._backfill import BackfillWorkflow
-from pug_async.temporal._codec import NO_KEY, Keyring, PugCodec, Secret, check_secrets
+from pug_async.temporal._codec import NO_KEY, Keyring, PugCodec, Secret, resolve_keyring
 from pug_async.temporal._context import Carrier
 from pug_async.temporal._converter import PugPayloadConverter
 from pug_async.temporal._erasure import (
@@ -49,30 +49,27 @@ class PugPlugin(SimplePlugin):
         pug: Client,
         *,
         keys: Sequence[Secret] | None = None,
-        encrypt_all: bool | None = None,
+        encrypt_all: bool = False,
         record_outcomes: bool = False,
         task_queue: str | None = None,
     ) -> None:
-        """Check the options, and raise ``ValueError`` for a bad one.
+        """Check the options, and raise ``ValueError`` for a bad one or a missing secret.
 
         Args:
             pug: The client that this process's workers send with.
-            keys: Secrets of 32 or more random characters or bytes, or earlier API keys. The first
-                encrypts, and all decrypt. Without them, a key is derived from the API key.
-            encrypt_all: Whether to encrypt the application's own payloads and failures, besides
-                Pug's. By default, only when ``keys`` is given.
+            keys: Secrets of 32 or more random characters or bytes. The first encrypts, and all
+                decrypt. Defaults to ``PUG_TEMPORAL_KEYS``, which has commas between them. Only a
+                disabled client can do without.
+            encrypt_all: Encrypt the application's own payloads and failures, besides Pug's.
             record_outcomes: Track the end of each workflow and activity, with its duration.
             task_queue: Run Pug's activities and workflows only on this queue's workers.
         """
         if not isinstance(pug, Client):
             raise ValueError("pug must be a pug_async.Client, and not a SyncClient or a key")
-        secrets = [] if keys is None else check_secrets(keys)
-        if api_key := _api_key(pug):
-            secrets.append(api_key)
-        self._everything = keys is not None if encrypt_all is None else encrypt_all
-        if not secrets and (pug._enabled or self._everything):
+        self._keyring = resolve_keyring(keys)
+        if self._keyring is None and (encrypt_all or pug._route()):
             raise ValueError(NO_KEY)
-        self._keyring = Keyring(secrets) if secrets else None
+        self._everything = encrypt_all
         self._pug = pug
         self._task_queue = task_queue
         self._recorder = Recorder(pug)
@@ -177,10 +174,6 @@ async def start_erasure(
         task_queue=task_queue,
         id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
     )
-
-
-def _api_key(pug: Client) -> str:
-    return pug._connect()._api_key
 
 
 def _with_ours(workflows: Sequence[type]) -> list[type]:

@@ -130,6 +130,13 @@ class Order:
 
 
 @workflow.defn
+class Checkout:
+    @workflow.run
+    async def run(self, purchase: Purchase) -> bool:
+        return await track(None, purchase)
+
+
+@workflow.defn
 class Burst:
     @workflow.run
     async def run(self, count: int) -> None:
@@ -193,7 +200,7 @@ class Echo:
         return await workflow.execute_activity("echo", profile, **QUICKLY), purchase, exported
 
 
-WORKFLOWS = [Awkward, Order, Burst, Family, Ending, Echo]
+WORKFLOWS = [Awkward, Order, Checkout, Burst, Family, Ending, Echo]
 
 
 def activities(pug):

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import uuid
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 
 import temporalio.client
@@ -22,7 +23,9 @@ from tests.support import eventually, free_port, require_program
 from tests.temporal import flows
 
 API_KEY = "prv_0123456789abcdef0123"
-KEY = "a secret for tests, which guards nothing"
+KEY = "a-secret-for-tests-which-guards-nothing"
+HEARTBEATS = timedelta(milliseconds=100)
+"""A cancellation reaches an activity in the answer to one."""
 ROOT = Path(__file__).parents[2]
 
 
@@ -32,6 +35,8 @@ def temporal_server():
     command = [require_program("temporal"), "server", "start-dev", "--headless"]
     # Left alone, the server hands out 20 tasks a second, and every step waits for that.
     command += ["--dynamic-config-value", "history.transferProcessorMaxPollRPS=10000"]
+    # It also lets no timer fire in under a second.
+    command += ["--dynamic-config-value", 'history.timerProcessorMaxTimeShift="10ms"']
     with (
         tempfile.TemporaryDirectory() as home,
         subprocess.Popen(
@@ -82,7 +87,7 @@ class Rig(AsyncExitStack):
 
     async def connect(self, pug=None, client_options=(), **plugin_options):
         self.pug = pug or self.new_pug()
-        self.plugin = PugPlugin(self.pug, **plugin_options)
+        self.plugin = PugPlugin(self.pug, **{"keys": [KEY]} | plugin_options)
         self.temporal = await self.plain_client(plugins=[self.plugin], **dict(client_options))
         return self.temporal
 
@@ -103,6 +108,7 @@ class Rig(AsyncExitStack):
             "workflows": flows.WORKFLOWS,
             "activities": flows.activities(self.pug),
             "build_id": "test",
+            "max_heartbeat_throttle_interval": HEARTBEATS,
         }
         return Worker(self.temporal, **defaults | options)
 

@@ -31,12 +31,14 @@ async def test_it_imports_each_file_and_continues_as_new(rig, tmp_path, monkeypa
     await rig.work(worker_options={"max_cached_workflows": 0})
     files = [write_events(tmp_path / f"secret-{n}.csv", 150, f"kind.{n}") for n in range(4)]
     files[1].write_text(files[1].read_text() + ",no.id,2026-01-02T03:04:05Z,0\n")
+    files[3].write_text(files[3].read_text() + files[0].read_text())
     (bad_rows := tmp_path / "bad rows").mkdir()
     with pug_async.context("operator", properties={"tenant": "acme"}):
         handle = await rig.start(BackfillWorkflow, Backfill(files, rejects_folder=bad_rows))
     done = await handle.result()
 
     assert (done.phase, done.files_done, done.sent, done.rejected) == ("done", 4, 600, 1)
+    assert (done.skipped, done.skips) == (150, {"overlap": 150})
     assert done.rejects == (str(bad_rows / "2-secret-1.csv.rejects.jsonl"),)
     assert "no.id" in Path(*done.rejects).read_text()
     assert [event.kind for event in rig.sent()] == [f"kind.{n // 150}" for n in range(600)]
@@ -70,11 +72,13 @@ async def test_a_new_rate_reaches_the_file_in_hand(rig, tmp_path):
     assert (await handle.result()).sent == len(rig.sent()) == 10_000
 
 
-async def test_another_machine_resumes_mid_file_from_the_heartbeat(rig, tmp_path, monkeypatch):
+async def test_another_machine_resumes_mid_file_from_the_heartbeat(rig, tmp_path):
     await rig.connect()
-    rows, options = 2000, Options(timezone="Europe/Berlin", encoding="cp1252")
+    rig.server.delay(0.01)
+    rig.server.delay(600, times=None)  # So the first batch lands, and the second never does.
+    rows, options = 2500, Options(timezone="Europe/Berlin", encoding="cp1252")
     async with rig.doomed_worker():
-        backfill = Backfill([write_events(tmp_path / "events.csv", rows)], options, rate=200)
+        backfill = Backfill([write_events(tmp_path / "events.csv", rows)], options)
         handle = await rig.start(BackfillWorkflow, backfill)
 
         async def beaten():
@@ -85,7 +89,8 @@ async def test_another_machine_resumes_mid_file_from_the_heartbeat(rig, tmp_path
             return 0
 
         safe = await eventually(beaten, timeout=90)
-    monkeypatch.setenv("PUG_SPOOL_DIR", str(tmp_path / "another machine"))
+    rig.server.recover()
+    await rig.connect(rig.new_pug(spool=tmp_path / "another machine"))
     async with rig.worker():
         assert (await handle.result()).sent == rows
     assert numbers(rig.server.events) == list(range(rows))

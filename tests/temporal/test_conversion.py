@@ -47,8 +47,8 @@ class Basket:
     items: list[Purchase]
 
 
-def converter(theirs=DataConverter.default, api_key=API_KEY, **options):
-    plugin = PugPlugin(pug_async.Client(api_key), **options)
+def converter(theirs=DataConverter.default, keys=(KEY,), **options):
+    plugin = PugPlugin(pug_async.Client(API_KEY), keys=keys, **options)
     return plugin.configure_client({"data_converter": theirs})["data_converter"]
 
 
@@ -105,7 +105,7 @@ async def test_a_value_with_no_form_is_refused_by_its_type():
 
 @pytest.mark.parametrize("count", [100, 100_000])
 async def test_payloads_are_compressed_and_never_encrypted_alike(count):
-    ours, value = converter(keys=[KEY]), ["user_42"] * count
+    ours, value = converter(encrypt_all=True), ["user_42"] * count
     first, second = await ours.encode([value, value])
     assert first.data != second.data
     assert len(first.data) < count * 2
@@ -113,21 +113,20 @@ async def test_payloads_are_compressed_and_never_encrypted_alike(count):
     assert await ours.decode([first]) == [value]
 
 
-async def test_keys_rotate():
-    newer = KEY.upper()
-    under_api_key = await converter().encode([PROFILE])
+async def test_keys_rotate(monkeypatch):
+    newer = "n" * 32
+    monkeypatch.setenv("PUG_TEMPORAL_KEYS", f"{newer}, {KEY}")
     under_old = await converter(keys=[KEY]).encode([PROFILE])
-    rotated = converter(api_key="prv_another", keys=[newer, KEY, API_KEY])
-    assert await rotated.decode(under_api_key + under_old) == [PROFILE, PROFILE]
-    assert await converter(keys=[KEY]).decode(under_api_key) == [PROFILE]
+    rotated = converter(keys=None)
+    assert await rotated.decode(under_old) == [PROFILE]
     under_new = await rotated.encode([PROFILE])
     assert await converter(keys=[newer]).decode(under_new) == [PROFILE]
     with pytest.raises(PayloadError, match="lacks"):
         await converter(keys=[KEY]).decode(under_new)
 
 
-async def test_keys_can_be_kept_to_our_own_payloads():
-    theirs, ours = await converter(keys=[KEY], encrypt_all=False).encode(["plain", PROFILE])
+async def test_by_default_only_our_own_payloads_are_encrypted():
+    theirs, ours = await converter().encode(["plain", PROFILE])
     assert (theirs.data, b"user_42" in ours.data) == (b'"plain"', False)
 
 
@@ -170,7 +169,7 @@ async def test_the_users_codec_still_runs_and_gets_its_context():
 
 
 async def test_a_failure_stays_hidden_when_it_is_read_and_raised_again():
-    ours = converter(keys=[KEY])
+    ours = converter(encrypt_all=True)
     error = ApplicationError("no plan for user_42", PROFILE)
     error.__cause__ = KeyError("user_42")
     for _ in range(2):

@@ -121,6 +121,13 @@ async def test_a_wrong_key_fails_it(rig):
     assert (error.type, error.non_retryable) == ("pug.unauthenticated", True)
 
 
+async def test_a_client_with_only_a_broker_fails_it(rig, tmp_path):
+    await rig.work(rig.new_pug(None, broker=f"sqlite:///{tmp_path / 'broker.db'}"))
+    with pytest.raises(WorkflowFailureError) as caught:
+        await (await erase(rig)).result()
+    assert "set PUG_API_KEY" in caught.value.cause.cause.message
+
+
 async def test_asking_twice_joins_one_erasure_and_cancelling_ends_it(rig):
     await rig.work()
     first = await erase(rig, settle=timedelta(days=1))

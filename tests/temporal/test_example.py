@@ -3,7 +3,7 @@ import os
 import re
 import sys
 
-from tests.temporal.rig import API_KEY, ROOT, write_events
+from tests.temporal.rig import API_KEY, KEY, ROOT, write_events
 
 USE_THE_MANUAL = """
 async def main():
@@ -22,6 +22,7 @@ if __name__ == "__main__":
 async def run(script, rig, cwd):
     await rig.plain_client()
     env = {"TEMPORAL_ADDRESS": rig.address, "PUG_ENDPOINT": rig.server.url, "PUG_API_KEY": API_KEY}
+    env["PUG_TEMPORAL_KEYS"] = KEY
     process = await asyncio.create_subprocess_exec(
         sys.executable, script, cwd=cwd, env=os.environ | env, stdout=asyncio.subprocess.PIPE
     )

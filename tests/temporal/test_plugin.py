@@ -51,7 +51,7 @@ async def test_our_activities_can_have_a_queue_of_their_own(rig):
 async def test_on_a_worker_alone_the_plugin_is_refused(rig):
     client = await rig.plain_client()
     with pytest.raises(ValueError, match=r"Client\.connect"):
-        Worker(client, task_queue=rig.queue, plugins=[PugPlugin(rig.new_pug())])
+        Worker(client, task_queue=rig.queue, plugins=[PugPlugin(rig.new_pug(), keys=[KEY])])
 
 
 async def test_without_the_plugin_track_fails_the_task_and_writes_nothing(rig):
@@ -73,6 +73,12 @@ def test_bad_keys_are_refused_without_being_repeated(options):
         PugPlugin(pug_async.Client(API_KEY), **options)
     assert KEY not in str(caught.value)
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("options", [{"api_key": API_KEY}, {"broker": "sqlite:///unused.db"}])
+def test_without_a_secret_it_asks_for_one(options):
+    with pytest.raises(ValueError, match=r"pass keys=.*PUG_TEMPORAL_KEYS.*token_urlsafe"):
+        PugPlugin(pug_async.Client(**options))
 
 
 def test_a_sync_client_is_refused():
@@ -103,7 +109,7 @@ async def test_a_permanent_code_fails_the_workflow_and_its_text_stays_out_of_his
 
 
 async def test_any_other_exception_fails_only_the_task(rig):
-    await rig.work(keys=[KEY], record_outcomes=True)
+    await rig.work(encrypt_all=True, record_outcomes=True)
     handle = await rig.start(flows.Ending, "bug", "user_42")
     assert (await failed_task(handle)).application_failure_info.type == "KeyError"
     assert (await handle.describe()).status == WorkflowExecutionStatus.RUNNING

@@ -11,7 +11,7 @@ from pug_async.temporal import ErasureWorkflow, PugPlugin
 from pug_async.temporal._codec import Keyring
 from tests.temporal import flows
 from tests.temporal.record import HISTORIES, SCENARIOS
-from tests.temporal.rig import API_KEY
+from tests.temporal.rig import API_KEY, KEY
 
 each_history = pytest.mark.parametrize("name", [scenario.__name__ for scenario in SCENARIOS])
 
@@ -21,7 +21,7 @@ def load(name):
 
 
 async def replay(name, pug):
-    plugin = PugPlugin(pug, record_outcomes=True)
+    plugin = PugPlugin(pug, keys=[KEY], record_outcomes=True)
     await Replayer(workflows=flows.WORKFLOWS, plugins=[plugin]).replay_workflow(load(name))
 
 
@@ -43,7 +43,7 @@ async def test_a_change_that_would_break_running_workflows_is_caught(monkeypatch
 
 def texts(value):
     if isinstance(value, Payload):
-        yield Keyring([API_KEY]).unseal(value).data.decode()
+        yield Keyring([KEY]).unseal(value).data.decode()
     elif isinstance(value, str):
         yield value
     elif hasattr(value, "ListFields"):

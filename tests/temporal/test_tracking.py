@@ -1,4 +1,5 @@
 import asyncio
+import socket
 from datetime import UTC, timedelta
 
 import pytest
@@ -7,10 +8,12 @@ from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.exceptions import CancelledError
 
 import pug_async
+from pug_async.events import Purchase
+from pug_async.tasks import Relay
 from pug_async.temporal import _tracking, track
 from tests.support import eventually
 from tests.temporal import flows
-from tests.temporal.rig import history_bytes, until
+from tests.temporal.rig import API_KEY, history_bytes, until
 
 
 class AfterActivity(worker.Interceptor):
@@ -75,8 +78,9 @@ async def test_a_worker_killed_mid_activity_leaves_the_same_event_to_the_next(ri
     async with rig.worker():
         await handle.result()
         await rig.events()
-    first, again, shipped = rig.sent()
-    assert (first.event_id, first.occur_time) == (again.event_id, again.occur_time)
+    *placed, shipped = rig.sent()
+    assert len(placed) >= 2
+    assert len({(each.event_id, each.occur_time.ToNanoseconds()) for each in placed}) == 1
     assert shipped.kind == "order.shipped"
 
 
@@ -100,7 +104,8 @@ async def test_awkward_calls_arrive_as_they_do_when_made_directly(rig):
 
 
 @pytest.mark.parametrize("spool", [True, False])
-async def test_an_outage_does_not_hold_the_workflow(rig, spool):
+async def test_an_outage_does_not_hold_the_workflow(rig, spool, monkeypatch):
+    monkeypatch.setattr(_tracking, "_WAIT_FOR_DELIVERY", 0.05)
     rig.server.fail("unavailable", times=None)
     await rig.work(rig.new_pug(spool=spool))
     assert await rig.run(flows.Order, False) == [spool] * 3
@@ -160,7 +165,7 @@ async def test_cancelling_a_workflow_inside_track_cancels_it(rig):
 
 
 async def test_a_disabled_client_needs_no_key_and_puts_nothing_in_history(rig):
-    await rig.work(pug_async.Client(enabled=False))
+    await rig.work(pug_async.Client(enabled=False), keys=None)
     with pug_async.context("user_42"):
         handle = await rig.start(flows.Order, False)
     assert await handle.result() == [True] * 3
@@ -200,8 +205,38 @@ async def test_the_context_around_a_worker_does_not_leak_into_its_activities(rig
     assert [event.properties for event in await rig.events()] == [{"n": 0}]
 
 
-async def test_a_context_under_a_lost_key_costs_only_the_context(rig, caplog):
+async def test_a_new_api_key_costs_a_running_workflow_nothing(rig):
     await rig.connect(rig.new_pug("prv_an_earlier_key"))
+    with pug_async.context("user_42"):
+        handle = await rig.start(flows.Checkout, Purchase(product_id="sku"))
+    await rig.work()
+    assert await handle.result()
+    assert [(each.distinct_id, each.kind) for each in await rig.events()] == [
+        ("user_42", "purchase")
+    ]
+
+
+async def test_with_a_broker_and_no_api_key_an_event_is_safe_in_the_broker(rig, tmp_path):
+    url = f"sqlite:///{tmp_path / 'broker.db'}"
+    await rig.work(rig.new_pug(None, broker=url, spool=False, max_wait=600))
+    assert await rig.run(flows.Order, False) == [True] * 3
+    assert (rig.pug.stats.pending, rig.server.requests) == (0, [])
+    async with Relay(url, API_KEY, endpoint=rig.server.url):
+        await eventually(lambda: len(rig.server.events) == 2 and rig.server.identifies)
+
+
+async def test_a_broker_that_is_down_does_not_hold_the_workflow(rig, monkeypatch):
+    monkeypatch.setattr(_tracking, "_WAIT_FOR_SAFETY", 0.05)
+    monkeypatch.setattr(_tracking, "_WAIT_FOR_DELIVERY", 0.05)
+    deaf = rig.enter_context(socket.socket())
+    deaf.bind(("127.0.0.1", 0))
+    await rig.work(rig.new_pug(None, broker=f"redis://127.0.0.1:{deaf.getsockname()[1]}/0"))
+    assert await rig.run(flows.Order, False) == [False] * 3
+    assert rig.pug.stats.pending == 3
+
+
+async def test_a_context_under_a_lost_key_costs_only_the_context(rig, caplog):
+    await rig.connect(keys=["an earlier secret" * 2])
     with pug_async.context(properties={"tenant": "acme"}):
         handle = await rig.start(flows.Order, True)
     await rig.work()
@@ -209,4 +244,4 @@ async def test_a_context_under_a_lost_key_costs_only_the_context(rig, caplog):
     await handle.signal(flows.Order.release)
     assert await handle.result() == [True] * 3
     assert (await rig.events())[1].properties == {}
-    assert "add the earlier secret or API key" in caplog.text
+    assert "add its secret to keys" in caplog.text
