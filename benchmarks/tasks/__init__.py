@@ -7,5 +7,6 @@ is timed from the first handler call to the last, on a queue that was filled bef
 from the call to `submit` until the handler starts in a worker in another process, on an idle queue.
 The relay sends a backlog of the client's batches to the loopback sink, and is set beside the same
 client sending straight to that sink. arq and saq need an older redis-py, so they take part only if
-`OLD_REDIS_PYTHON` names the Python of an environment that has them.
+`OLD_REDIS_PYTHON` names the Python of an environment that has them. Behind a million waiting tasks,
+the bulk submit passes 2^20 keys, where Redis doubles its tables.
 """

@@ -59,8 +59,12 @@ def backlog():
     empty = on_redis("throughput", name=US, count=COUNT)
     deep = on_redis("throughput", name=US, count=COUNT, backlog=BACKLOG)
     print_rates("Redis", {"starting empty": empty, f"with {BACKLOG:,} waiting": deep})
-    what = f"Redis: drain with {BACKLOG:,} waiting"
-    return [target(what, deep["drain"], empty["drain"], "starting empty", 0.8)]
+    return [
+        target(
+            f"Redis: {name}, with {BACKLOG:,} waiting", deep[key], empty[key], "starting empty", 0.8
+        )
+        for key, name in COLUMNS.items()
+    ]
 
 
 def rabbitmq():

@@ -34,10 +34,17 @@ async def test_a_worker_killed_before_its_ack_or_while_reclaiming_loses_nothing(
     assert (await app.status(task_id)).history[0].error.type == "WorkerLostError"
 
 
-def test_the_default_lease_hands_over_within_thirty_seconds():
-    app = App()
-    app.task(name="x")(lambda payload, ctx: None)
-    assert Worker(app)._lease <= 20
+@pytest.mark.parametrize("place", ["redis"], indirect=True)
+async def test_by_default_an_idle_worker_takes_over_within_thirty_seconds(
+    place, app, command, tmp_path
+):
+    app.task(name="wait_for_file")(lambda payload, ctx: "taken over")
+    task_id = await app.submit("wait_for_file", "never")
+    first = command(place, "worker", "doomed:app")
+    await eventually((tmp_path / "started").exists, 60)
+    async with Worker(app):
+        first.kill()
+        assert await app.result(task_id, 30) == "taken over"
 
 
 async def test_a_task_that_kills_its_process_dies_alone(place, app, command, tmp_path):
