@@ -195,7 +195,8 @@ async def under_load(browser, pid, url, *, tab, stalled):
 
 
 async def time_load(browser, pid, url):
-    await send_steadily(url)  # Fills SQLite's cache, which would otherwise count as growth.
+    # SQLite's cache fills first, or it would count as growth.
+    await send_steadily(url, lambda sent: sent < 4 * RATE * SECONDS)
     cases = {"nobody": (False, 0), "a tab": (True, 0), "a tab and 50 stalled sockets": (True, 50)}
     return [
         (name, *await under_load(browser, pid, url, tab=tab, stalled=stalled))

@@ -82,5 +82,7 @@ def _flush(source: DevServer | Recording, timeout: float) -> list[str]:
         raise AssertionError(
             f"calls not delivered: {pending} (see the log, or call the server's recover())"
         )
+    if isinstance(source, DevServer) and not pipelines and not source.requests:
+        return ["no client sends to this server: one built on import needs pug_shared_server"]
     failed = sum(each.stats.failed for each in pipelines)
     return [f"invalid or refused calls: {failed} (the log or on_error says why)"] if failed else []

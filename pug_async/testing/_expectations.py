@@ -1,6 +1,8 @@
 """How what arrived differs from what a test expects. No I/O."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -31,7 +33,20 @@ class Expected:
             return actual is self.value
         if {type(self.value), type(actual)} in ({bool, int}, {bool, float}):
             return False
-        return bool(self.value == actual or self.as_sent() == actual)
+        if self.value == actual:
+            return True
+        if isinstance(self.value, str):
+            return bool(self.as_sent() == actual)
+        # A nested property travels as JSON text, where neither order nor matchers would work.
+        nested = _unpacked(actual)
+        return bool(self.value == nested or _unpacked(self.as_sent()) == nested)
+
+
+def _unpacked(value: Any) -> Any:
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        with suppress(ValueError):
+            return json.loads(value)
+    return value
 
 
 class ExpectedEvent:

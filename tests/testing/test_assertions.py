@@ -39,6 +39,22 @@ def test_expected_values_are_written_as_they_were_tracked(pug_sync_recorder):
     assert_identified(pug, 7, values)
 
 
+def test_a_nested_property_matches_in_any_order_and_with_matchers(pug_sync_recorder):
+    pug_sync_recorder.track("u", "made", {"cart": {"sum": 0.1 + 0.2, "on": date(2026, 1, 2)}})
+    for cart, times in [
+        ({"on": date(2026, 1, 2), "sum": 0.1 + 0.2}, 1),
+        ({"on": ANY, "sum": pytest.approx(0.3)}, 1),
+        ({"on": ANY, "sum": 0.4}, 0),
+        ({"on": ANY}, 0),
+    ]:
+        assert_tracked(pug_sync_recorder, "u", "made", {"cart": cart}, times=times)
+
+
+def test_the_message_says_when_nothing_sends_to_the_server(pug_server):
+    with pytest.raises(AssertionError, match="pug_shared_server"):
+        assert_tracked(pug_server, "ada", "seen")
+
+
 @pytest.mark.parametrize(
     "wrong",
     [{"n": 2}, {"n": True}, {"n": "1"}, {"n": None}, {"n": object()}, {"m": ANY}, {"m": object()}],
