@@ -2,8 +2,9 @@
 The time covers the whole command after Python's imports: the check of the file, the sending, and a
 checkpoint after every batch. Rows have ten columns (an id, a kind, an ISO time, three texts, two
 whole numbers, a decimal and a truth value), 100,000 users and 20 kinds, in order of time unless
-the table says otherwise. Memory is the process's peak. The run of ten million rows takes several
-minutes and 2 GB of temporary disk, so it is made only with `--ten-million`.
+the table says otherwise. Memory is the process's peak. The run of ten million rows has the
+same million in each of ten years. It takes about four minutes and 2 GB of temporary disk, so it is
+made only with `--ten-million`.
 """
 
 import contextlib
@@ -78,6 +79,14 @@ def write(path, rows):
             file.write("]")
 
 
+def repeat_yearly(path, years):
+    """Much quicker than making up more rows, and every event is still a new one."""
+    body = path.read_bytes().partition(b"\n")[2]
+    with path.open("ab") as file:
+        for year in range(START.year + 1, START.year + years):
+            file.write(body.replace(b",%d-" % START.year, b",%d-" % year))
+
+
 def child(arguments, state):
     os.environ["PUG_SPOOL_DIR"] = state
     import pug_async.cli._import
@@ -89,9 +98,11 @@ def child(arguments, state):
     print(json.dumps({"status": status, "seconds": seconds, "memory": peak_memory_mb()}))
 
 
-def measure(server, count, name, rows, *flags, again=False):
+def measure(server, count, name, rows, *flags, again=False, years=1):
     with tempfile.TemporaryDirectory() as folder:
         write(path := Path(folder, name), rows)
+        if years > 1:
+            repeat_yearly(path, years)
         arguments = [str(path), "--api-key", API_KEY, "--endpoint", server.url, *flags]
         for expected in [count, 0] if again else [count]:
             result = in_fresh_process("benchmarks.importer", arguments=arguments, state=folder)
@@ -108,7 +119,7 @@ def main():
         goal = f"{TARGET:,} rows/s: {verdict(speed >= TARGET)}"
         table = [("CSV", million, speed, memory, goal)]
         if "--ten-million" in sys.argv:
-            speed, more = measure(server, 10 * million, "a.csv", rows(10 * million))
+            speed, more = measure(server, 10 * million, "a.csv", rows(million), years=10)
             goal = f"the same memory, within 10%: {verdict(more <= memory * SAME_MEMORY)}"
             table.append(("CSV", 10 * million, speed, more, goal))
         local = rows(few, spelling="%d/%m/%Y %H:%M:%S")

@@ -89,8 +89,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 async def run(args: argparse.Namespace) -> int:
     """Import the files, or show what that would do."""
-    # Rows come and go by the thousand and form no cycles, so it is a waste to look for any often.
-    gc.set_threshold(100_000)
+    _tune_interpreter()
     given = {field.name: getattr(args, field.name) for field in dataclasses.fields(Options)}
     given |= {name: dict(given[name] or ()) for name in _PAIRS}
     options = Options(**{name: value for name, value in given.items() if value is not None})
@@ -117,6 +116,12 @@ async def run(args: argparse.Namespace) -> int:
             on_progress=display.update,
         )
     return _SOME_REJECTED if any(result.rejected for result in results) else 0
+
+
+def _tune_interpreter() -> None:
+    """The command has the process to itself, so it may set what a library must not."""
+    gc.set_threshold(100_000)  # Rows come and go by the thousand, and form no cycles.
+    sys.setswitchinterval(0.0002)  # Sending a batch takes the GIL from the reader many times.
 
 
 class _Display:

@@ -3,7 +3,7 @@
 import asyncio
 import sqlite3
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, asynccontextmanager, closing
@@ -26,6 +26,8 @@ from pug_async.importer._source import File, Source
 OnProgress = Callable[[Progress], object]
 _T = TypeVar("_T")
 _PULSE = 0.25
+_AHEAD = 3
+"""Chunks that are read in advance, so that one slow request does not idle the reader."""
 _GRACE = 5.0
 """How long a cancelled import waits for the batch in flight."""
 
@@ -139,9 +141,9 @@ class Job:
                 chunks = self._reading.rows(encoder, self._checkpoint, self._at.row)
                 held.callback(chunks.close)
                 self._phase, self._paid_until = "sending", time.monotonic()
-                ahead = reader.submit(next, chunks, None)
-                while (rows := await self._wait(ahead)) is not None:
-                    ahead = reader.submit(next, chunks, None)
+                ahead = deque(reader.submit(next, chunks, None) for _ in range(_AHEAD))
+                while (rows := await self._wait(ahead.popleft())) is not None:
+                    ahead.append(reader.submit(next, chunks, None))
                     await self._send_rows(rows)
         finally:
             self._reading.source.stopped = True

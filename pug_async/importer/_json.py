@@ -31,14 +31,15 @@ def read_lines(lines: Lines) -> Iterator[Record | Unreadable]:
 
 def read_values(text: TextIO, counter: Lines) -> Iterator[Record | Unreadable]:
     """Yield the objects of an array, or objects that follow each other, however they are spread."""
-    buffer, at, line, depth = "", 0, 1, 0
+    buffer, at, line, depth, more = "", 0, 1, 0, " "
     while True:
-        if len(buffer) - at <= MAX_LINE and (more := text.read(2 * MAX_LINE)):
+        if more and len(buffer) - at <= MAX_LINE and (more := text.read(2 * MAX_LINE)):
             buffer, at = buffer[at:] + more, 0
         if gap := _BETWEEN.match(buffer, at)[0]:  # type: ignore[index]
             depth += gap.count("[") - gap.count("]")
             line, at = line + gap.count("\n"), at + len(gap)
-            continue
+            if more and len(buffer) - at <= MAX_LINE:
+                continue
         if at == len(buffer):
             break
         try:
@@ -87,9 +88,10 @@ def _record(line: int, value: Any) -> Record | Unreadable:
     if type(value) is not dict:
         return Unreadable(line, "it is not a JSON object")
     try:
-        return line, *opened(_prefixed("", tuple(value)), list(value.values()))
+        names, values = opened(_prefixed("", tuple(value)), list(value.values()))
     except ValueError as error:
         return Unreadable(line, f"its properties are not JSON: {error}")
+    return line, names, values
 
 
 @lru_cache(256)

@@ -1,5 +1,6 @@
 """What the readers of each format share: records, and lines of a bounded length."""
 
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -12,6 +13,7 @@ MAX_LINE = 1024 * 1024
 TOO_LONG = f"the line is over {MAX_LINE:,} characters"
 _HOPELESS = 64 * MAX_LINE
 _TURN = 200
+_TURN_SECONDS = 0.001
 
 _T = TypeVar("_T")
 Names = tuple[str, ...]
@@ -32,7 +34,8 @@ def politely(items: Iterable[_T]) -> Iterator[_T]:
     rest = iter(items)
     while some := list(islice(rest, _TURN)):
         yield from some
-        time.sleep(0)
+        if sys.getswitchinterval() > _TURN_SECONDS:  # Else the interpreter is prompt enough.
+            time.sleep(0)
 
 
 class Lines:

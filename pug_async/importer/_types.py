@@ -58,6 +58,8 @@ def converter(type_name: str, mark: str, read_time: Convert) -> Convert:
         return None
 
     def boolean(value: Any) -> bool | None:
+        if type(value) is bool:
+            return value
         if (found := _BOOLEANS.get(str(value).lower())) is None:
             must_be_nothing(value, "true or false")
         return found
