@@ -85,14 +85,15 @@ async def test_another_machine_resumes_mid_file_from_the_heartbeat(rig, tmp_path
             for pending in (await handle.describe()).raw_description.pending_activities:
                 details = pending.heartbeat_details.payloads
                 for report in await rig.temporal.data_converter.decode(details):
-                    return report.progress.sent
+                    return report.progress.rows
             return 0
 
         safe = await eventually(beaten, timeout=90)
     rig.server.recover()
     await rig.connect(rig.new_pug(spool=tmp_path / "another machine"))
     async with rig.worker():
-        assert (await handle.result()).sent == rows
+        done = await handle.result()
+    assert done.sent + done.skipped == rows  # A late heartbeat means a retry, which skips some.
     assert numbers(rig.server.events) == list(range(rows))
     assert numbers(rig.sent())[:safe] == list(range(safe))  # None of those went twice.
 
