@@ -43,7 +43,7 @@ def lowest(session):
     pins = Path(session.create_tmp(), "lowest.txt")
     resolve = ["pip", "compile", "pyproject.toml", "--all-extras", "--no-deps", "--quiet"]
     session.run("uv", *resolve, "--resolution=lowest-direct", "-o", pins, external=True)
-    session.install("-r", pins, "-e", ".", *nox.project.dependency_groups(PROJECT, "test"))
+    session.install("-r", pins, "-e", EVERYTHING, *nox.project.dependency_groups(PROJECT, "test"))
     session.run("pytest", *session.posargs)
 
 

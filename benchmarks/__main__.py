@@ -18,16 +18,15 @@ from benchmarks.harness import QUICK, ROOT
 PAGE = ROOT / "docs" / "benchmarks.md"
 SECTION = re.compile(r"(<!-- (\w+): generated -->\n).*?(<!-- end -->)", re.DOTALL)
 PACKAGES = "aiohttp protobuf posthog segment-analytics-python amplitude-analytics mixpanel"
+PACKAGES += " connectrpc fastapi redis aio-pika taskiq faststream temporalio"
 
 
 def machine():
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
     versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES.split())
-    return (
-        f"{os.cpu_count()} cores ({model[1] if model else platform.machine()}), {platform.system()},"
-        f" Python {platform.python_version()}, {versions}.\n"
-    )
+    cores = f"{os.cpu_count()} cores ({model[1] if model else platform.machine()})"
+    return f"{cores}, {platform.system()}, Python {platform.python_version()}, {versions}.\n"
 
 
 def run(name):

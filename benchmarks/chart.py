@@ -32,9 +32,12 @@ def draw(output):
         for number, (row, value) in enumerate(zip(rows, values, strict=True)):
             y, width = 32 + number * ROW, max(2, round(BAR * value / max(values)))
             kind = "peer" if row["SDK"] in PEERS else "ours"
-            parts.append(f'<rect class="{kind}" x="{x}" y="{y}" width="{width}" height="18" rx="3"/>')
+            parts.append(
+                f'<rect class="{kind}" x="{x}" y="{y}" width="{width}" height="18" rx="3"/>'
+            )
             labels = [(x + width + 6, row[column]), *[(0, row["SDK"])] * (panel == 0)]
             parts += [f'<text class="{kind}" x="{at}" y="{y + 14}">{t}</text>' for at, t in labels]
     size = f'width="{LEFT + len(PANELS) * PANEL}" height="{36 + len(rows) * ROW}"'
     body = "\n".join(parts)
-    return f'<svg xmlns="http://www.w3.org/2000/svg" {size}>\n<style>{STYLE}</style>\n{body}\n</svg>\n'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size}>'
+    return f"{head}\n<style>{STYLE}</style>\n{body}\n</svg>\n"

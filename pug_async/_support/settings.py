@@ -1,8 +1,10 @@
 """Where settings come from when the caller gives none, and how they are checked and shown."""
 
+import ipaddress
 import math
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit, urlunsplit
 
@@ -44,6 +46,14 @@ def resolve_endpoint(given: str | None) -> str:
         )
     host = parts.netloc.lower().removesuffix(":443" if parts.scheme == "https" else ":80")
     return f"{parts.scheme}://{host}{parts.path.rstrip('/')}"
+
+
+def is_loopback(host: str) -> bool:
+    """Say whether a name or address can only mean this machine. No name is looked up."""
+    with suppress(ValueError):
+        address = ipaddress.ip_address(host.strip("[]"))
+        return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+    return host.lower() == "localhost"
 
 
 def redact(url: str) -> str:

@@ -8,18 +8,21 @@ from urllib.parse import urlsplit
 
 from aiohttp.abc import AbstractResolver, ResolveResult
 
+from pug_async._support.settings import is_loopback
 from pug_async._support.threads import Worker
 
 
 def proxy_for(endpoint: str) -> str | None:
     """Return the proxy that ``HTTPS_PROXY``, ``HTTP_PROXY`` and ``NO_PROXY`` choose.
 
+    A server on this machine never has one: a company's proxy could not reach it.
+
     aiohttp's ``trust_env`` would look this up in the default thread pool on every request, and
     that pool refuses work during interpreter exit.
     """
     parts = urlsplit(endpoint)
     proxy = urllib.request.getproxies().get(parts.scheme)
-    if not proxy or urllib.request.proxy_bypass(parts.netloc):
+    if not proxy or is_loopback(parts.hostname or "") or urllib.request.proxy_bypass(parts.netloc):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
+from pug_async._support.settings import is_loopback
 from pug_async.console._refusal import RefusalError
-from pug_async.devserver import is_loopback
 
 TOKEN_VARIABLE = "PUG_CONSOLE_TOKEN"
 

@@ -3,7 +3,6 @@
 Users get it from ``pug_async.testing``. The queries here are for ``server.database.read``.
 """
 
-from pug_async.devserver._access import is_loopback
 from pug_async.devserver._arrivals import Progress, StoredEvent, arrivals, event_by_id, progress
 from pug_async.devserver._catalog import kinds
 from pug_async.devserver._record import ReceivedRequest
@@ -18,7 +17,6 @@ __all__ = [
     "StoredEvent",
     "arrivals",
     "event_by_id",
-    "is_loopback",
     "kinds",
     "progress",
     "refusals",

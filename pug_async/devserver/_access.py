@@ -1,20 +1,12 @@
 """Who may call the dev server: its keys and its host names. No I/O."""
 
 import hmac
-import ipaddress
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+from pug_async._support.settings import is_loopback
 from pug_async.errors import Code, RpcError
 from pug_async.schema import Rpc
-
-
-def is_loopback(host: str) -> bool:
-    """Say whether a name or address can only mean this machine. No name is looked up."""
-    with suppress(ValueError):
-        address = ipaddress.ip_address(host.strip("[]"))
-        return (getattr(address, "ipv4_mapped", None) or address).is_loopback
-    return host.lower() == "localhost"
 
 
 class Access:

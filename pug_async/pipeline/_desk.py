@@ -177,6 +177,8 @@ class Desk:
             self._erasures.apply()
             on_disk, in_memory = self._spool.close()
             self.ledger.wake(everyone=True)
+        if self._settings.kept_elsewhere:
+            return
         if on_disk and not quietly:
             logger.warning(
                 "Closed with %d undelivered. They wait in %s for the next client with this key.",

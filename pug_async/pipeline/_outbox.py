@@ -52,7 +52,7 @@ class Outbox:
 
     def claim(self, owner: object) -> Claim | float | None:
         """Return a batch to send now, or the seconds until one is due, or ``None`` if none is."""
-        careful = self._failures or self._lane.merges
+        careful = self._failures or self._lane.merges or self._prober.has_suspect
         if len(self._claims) >= (1 if careful else self._settings.max_in_flight):
             return None
         while True:

@@ -34,6 +34,11 @@ class Prober:
         self.probe: Batch | None = None
         """The batch to send next, ahead of its turn."""
 
+    @property
+    def has_suspect(self) -> bool:
+        """Whether a batch is on trial. Failures of others beside it would spoil the evidence."""
+        return self._suspect in self._spool.queues[self._lane][:1]
+
     def accepted(self, batch: Batch) -> None:
         """The server took a batch."""
         self._largest_accepted = max(self._largest_accepted, batch.size)

@@ -20,6 +20,8 @@ class Settings:
     max_queue_size: int = 10_000
     max_in_flight: int = 1
     close_timeout: float = 5.0
+    kept_elsewhere: bool = False
+    """What is pending at close is still in a broker or a file, so there is nothing to warn of."""
 
     backoff: Backoff = field(default_factory=Backoff)
     longest_retry_after: float = 300.0

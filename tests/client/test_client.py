@@ -59,15 +59,18 @@ async def test_an_old_server_gets_everything_too():
     assert [each.external_id for each in server.identifies] == ["a", "b", "c"]
 
 
-async def test_a_hidden_size_limit_is_found(impatient):
+@pytest.mark.parametrize("in_flight", [1, 8])
+async def test_a_hidden_size_limit_is_found(impatient, in_flight):
     async with (
         DevServer(max_message_bytes=20_000) as server,
-        Client(server.api_key, endpoint=server.url, max_batch_size=100) as pug,
+        Client(
+            server.api_key, endpoint=server.url, max_batch_size=100, max_in_flight=in_flight
+        ) as pug,
     ):
-        for number in range(300):
+        for number in range(1000):
             await pug.track("u", "k", {"n": number, "text": "x" * 500})
-        assert await pug.flush() == FlushResult(delivered=300)
-    assert sorted(numbers(server)) == list(range(300))
+        assert await pug.flush() == FlushResult(delivered=1000)
+    assert sorted(numbers(server)) == list(range(1000))
 
 
 async def test_every_passing_fault_is_ridden_out_with_the_same_request(server, impatient):

@@ -8,6 +8,7 @@ import pytest
 import trustme
 
 from pug_async import Client, FlushResult
+from pug_async.connect._network import proxy_for
 from tests.support import eventually
 from tests.support.client import numbers
 
@@ -16,7 +17,7 @@ from tests.support.client import numbers
 def authority(tmp_path):
     """A server's TLS context, and the file with which to trust it."""
     ca, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    ca.issue_cert("localhost").configure_cert(context)
+    ca.issue_cert("localhost", "pug.invalid").configure_cert(context)
     ca.cert_pem.write_to_path(tmp_path / "ca.pem")
     return context, str(tmp_path / "ca.pem")
 
@@ -63,8 +64,24 @@ async def test_an_untrusted_certificate_keeps_the_events_until_its_ca_is_named(
     assert numbers(server) == [1]
 
 
-@pytest.mark.parametrize(("scheme", "bypass"), [("http", False), ("https", False), ("http", True)])
-async def test_https_proxy_and_no_proxy(server, authority, scheme, bypass, monkeypatch):
+@pytest.mark.parametrize(
+    ("endpoint", "proxied"),
+    [
+        ("https://pug.invalid", True),
+        ("https://pug.inside.invalid", False),
+        ("http://pug.invalid", False),
+        ("https://localhost:3000", False),
+        ("https://[::1]", False),
+    ],
+)
+def test_which_endpoints_go_through_the_proxy(endpoint, proxied, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", "127.0.0.1:3128")
+    monkeypatch.setenv("NO_PROXY", "inside.invalid")
+    assert proxy_for(endpoint) == ("http://127.0.0.1:3128" if proxied else None)
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+async def test_https_proxy(server, authority, scheme, monkeypatch):
     connects, (tls, ca_file) = [], authority
     async with (
         tunnel(server.port, tls) as port,
@@ -72,13 +89,12 @@ async def test_https_proxy_and_no_proxy(server, authority, scheme, bypass, monke
     ):
         monkeypatch.setenv("SSL_CERT_FILE", ca_file)
         monkeypatch.setenv("HTTPS_PROXY", f"{scheme}://me:pw@localhost:{proxy_port}")
-        monkeypatch.setenv("NO_PROXY", "localhost" if bypass else "")
-        async with Client(endpoint=f"https://localhost:{port}") as pug:
+        async with Client(endpoint=f"https://pug.invalid:{port}") as pug:
             for number in range(3):
                 await pug.track("u", "k", {"n": number})
                 assert await pug.flush()
     assert numbers(server) == [0, 1, 2]
-    assert len(connects) == (not bypass)  # One kept-alive connection.
+    assert len(connects) == 1  # One kept-alive connection.
     assert all(
-        f"CONNECT localhost:{port}" in head and "Basic bWU6cHc=" in head for head in connects
+        f"CONNECT pug.invalid:{port}" in head and "Basic bWU6cHc=" in head for head in connects
     )
