@@ -136,7 +136,7 @@ def _simplify(value: Any) -> object:
             return convert(value)
     if isinstance(value, Unsendable):
         raise Unsendable(*value.args)
-    raise Unsendable(f"holds a {type(value).__name__}, which has no form in Pug")
+    raise Unsendable(f"holds the type {type(value).__name__}, which has no form in Pug")
 
 
 _CONVERSIONS: tuple[tuple[Any, Callable[[Any], object]], ...] = (

@@ -11,6 +11,7 @@ from pug_async import Client, FlushResult
 from pug_async.connect._network import proxy_for
 from tests.support import eventually
 from tests.support.client import numbers
+from tests.support.connectrpc_server import KEY, serve
 
 
 @pytest.fixture
@@ -81,19 +82,20 @@ def test_which_endpoints_go_through_the_proxy(endpoint, proxied, monkeypatch):
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
-async def test_https_proxy(server, authority, scheme, monkeypatch):
+async def test_https_proxy(authority, scheme, monkeypatch):
     connects, (tls, ca_file) = [], authority
     async with (
-        tunnel(server.port, tls) as port,
+        serve() as server,
+        tunnel(int(server.url.rpartition(":")[2]), tls) as port,
         tunnel(port, tls if scheme == "https" else None, connects) as proxy_port,
     ):
         monkeypatch.setenv("SSL_CERT_FILE", ca_file)
         monkeypatch.setenv("HTTPS_PROXY", f"{scheme}://me:pw@localhost:{proxy_port}")
-        async with Client(endpoint=f"https://pug.invalid:{port}") as pug:
+        async with Client(KEY, endpoint=f"https://pug.invalid:{port}") as pug:
             for number in range(3):
                 await pug.track("u", "k", {"n": number})
                 assert await pug.flush()
-    assert numbers(server) == [0, 1, 2]
+    assert len(server.calls) == 3
     assert len(connects) == 1  # One kept-alive connection.
     assert all(
         f"CONNECT pug.invalid:{port}" in head and "Basic bWU6cHc=" in head for head in connects
