@@ -18,7 +18,7 @@ def as_uuid(value: object) -> str | None:
     return str(value) if isinstance(value, UUID) else None
 
 
-def uuid7_source(block: int = 256) -> Callable[[int], str]:
+def uuid7_source(block: int = 1000) -> Callable[[int], str]:
     """Return a function from nanoseconds since 1970 to a UUIDv7, for one thread of one process.
 
     The twelve bits after the millisecond hold its fraction (RFC 9562, method 3), so ids sort in
@@ -33,13 +33,18 @@ def uuid7_source(block: int = 256) -> Callable[[int], str]:
         if milliseconds != last:
             last, head = milliseconds, milliseconds.to_bytes(6).hex("-", -4)
         if not tails:
-            random = bytearray(os.urandom(8 * block))
-            random[::8] = random[::8].translate(_VARIANT)
-            tails.extend(random.hex(" ", 8).split())
-        tail = tails.pop()
-        return f"{head}-{0x7000 + fraction // 245:x}-{tail[:4]}-{tail[4:]}"
+            tails.extend(_random_tails(block))
+        return f"{head}-{hex(0x7000 + fraction // 245)[2:]}-{tails.pop()}"
 
     return new
+
+
+def _random_tails(count: int) -> list[str]:
+    """Return the last two groups of this many UUIDs."""
+    fourth = bytearray(os.urandom(2 * count))
+    fourth[::2] = fourth[::2].translate(_VARIANT)
+    fifth = os.urandom(6 * count).hex(" ", 6).split()
+    return list(map("-".join, zip(fourth.hex(" ", 2).split(), fifth, strict=True)))
 
 
 def uuid7(time_ns: int) -> str:
