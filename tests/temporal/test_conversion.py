@@ -99,7 +99,7 @@ def test_json_keeps_every_value_and_its_type(value):
 
 
 async def test_a_value_with_no_form_is_refused_by_its_type():
-    with pytest.raises(TypeError, match="holds a object"):
+    with pytest.raises(TypeError, match="holds the type object"):
         await converter().encode([Purchase(extra=object())])
 
 
