@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from pug_async._support.backoff import Backoff
+from pug_async._support.log import logger
 from pug_async.brokers._errors import BrokerError
 from pug_async.brokers._interface import Store
 from pug_async.brokers._messages import new_id
@@ -48,8 +49,21 @@ async def once(
     acting = asyncio.create_task(act_and_record())
     store.acting.add(acting)
     acting.add_done_callback(store.acting.discard)
-    await asyncio.wait([acting])
+    try:
+        await asyncio.wait([acting])
+    except asyncio.CancelledError:
+        acting.add_done_callback(_log_failure)
+        raise
     return acting.result()
+
+
+def _log_failure(acting: asyncio.Task[bytes]) -> None:
+    """Or asyncio would, with a message that may quote a payload."""
+    if not acting.cancelled() and (error := acting.exception()):
+        logger.warning(
+            "An operation failed with %s after its caller had gone. The next one runs it again.",
+            type(error).__name__,
+        )
 
 
 async def _release(store: Store, key: str, owner: str, value: bytes | None, ttl: float) -> None:

@@ -1,8 +1,9 @@
 """One queue's consumer, which settles in batches, renews its lease, and rides out faults."""
 
 import asyncio
+import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TypeVar
@@ -65,6 +66,7 @@ class Feed:
         self.has_taken = False
         self.lost = False
         """Something that it held has gone to another consumer."""
+        self._renewed_at = time.monotonic()
         self._consumer = consumer
         self._lease = lease
         self._troubles = troubles
@@ -74,6 +76,11 @@ class Feed:
         )
         self._outcomes: list[tuple[Delivery, Change]] = []
         self._to_settle, self._progress = asyncio.Event(), asyncio.Event()
+
+    @property
+    def lease_left(self) -> float:
+        """Seconds for which what it holds is sure to stay its own, if it cannot renew."""
+        return self._renewed_at + self._lease - time.monotonic()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Feed"]:
@@ -132,5 +139,26 @@ class Feed:
     async def _renew(self) -> None:
         while True:
             await asyncio.sleep(self._lease / 4)
-            if not await self._troubles.insist(self._renewing, self._consumer.renew):
-                self.lost = True
+            await self._troubles.insist(self._renewing, self._renew_once)
+
+    async def _renew_once(self) -> None:
+        begun_at = time.monotonic()
+        if not await self._consumer.renew():
+            self.lost = True
+        self._renewed_at = begun_at
+
+
+@asynccontextmanager
+async def all_running(feeds: Iterable[Feed]) -> AsyncIterator[None]:
+    """Run feeds, and end them together, so that a silent broker is waited for only once."""
+    ending = asyncio.Event()
+
+    async def run(feed: Feed) -> None:
+        async with feed.running():
+            await ending.wait()
+
+    async with asyncio.TaskGroup() as group:
+        for feed in feeds:
+            group.create_task(run(feed))
+        yield
+        ending.set()

@@ -27,6 +27,7 @@ from pug_async.tasks._refusals import Refusals
 
 _MOST_BYTES = 24 * LARGEST_BATCH
 """Below the pipeline's bound on memory, past which it would drop the oldest."""
+_BETWEEN_LOOKS = 0.25
 _PUG_FORGETS_AFTER = 150.0
 """Seconds past the two minutes for which Pug knows a batch again, and keeping it whole helps."""
 
@@ -68,16 +69,12 @@ class Shift:
         """Take and deliver until the relay stops, the feed has lost a batch, or it is stuck."""
         async with asyncio.TaskGroup() as group:
             settling = group.create_task(self._settle_in_order())
-            while not (stopping.is_set() or self._feed.lost or self.rested()):
-                size = sum(len(each.delivery.message.body) for each in self.held)
-                limit = min(room - len(self.held), (_MOST_BYTES - size) // LARGEST_BATCH)
-                if limit <= 0:
-                    await self._until_fewer(len(self.held), 0.25)
-                elif not (deliveries := await self._feed.take(limit)):
-                    await self._feed.wait()
-                else:
-                    for delivery in deliveries:
-                        await self._forward(delivery, group)
+            taking = group.create_task(self._take(room, stopping, group))
+            while not (await asyncio.wait([taking], timeout=_BETWEEN_LOOKS))[0]:
+                # Cut off from the broker, it would put old traits over another relay's new ones.
+                if self._lane.merges and self.held and self._feed.lease_left <= 0:
+                    self._feed.lost = True
+                    taking.cancel()
             await self._until_fewer(
                 1, grace if stopping.is_set() and not (self._feed.lost or self.paused) else 0
             )
@@ -94,6 +91,18 @@ class Shift:
         later = list(self.held)[1:]
         stuck = all(each.sealed for each in later)
         return frozenset(each.delivery.message.body for each in later if stuck)
+
+    async def _take(self, room: int, stopping: asyncio.Event, group: asyncio.TaskGroup) -> None:
+        while not (stopping.is_set() or self._feed.lost or self.rested()):
+            size = sum(len(each.delivery.message.body) for each in self.held)
+            limit = min(room - len(self.held), (_MOST_BYTES - size) // LARGEST_BATCH)
+            if limit <= 0:
+                await self._until_fewer(len(self.held), _BETWEEN_LOOKS)
+            elif not (deliveries := await self._feed.take(limit)):
+                await self._feed.wait()
+            else:
+                for delivery in deliveries:
+                    await self._forward(delivery, group)
 
     async def _until_fewer(self, count: int, timeout: float) -> None:
         with suppress(TimeoutError):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 
 from pug_async._support.log import logger
@@ -10,7 +10,7 @@ from pug_async.brokers import PLAIN, Change, Delivery
 from pug_async.pipeline import EVENTS
 from pug_async.tasks._app import App
 from pug_async.tasks._batches import done_with, matcher, open_batch, tasks_for
-from pug_async.tasks._feed import Feed
+from pug_async.tasks._feed import Feed, all_running
 from pug_async.tasks._registry import ALONE, ON, Registry, check_name
 from pug_async.tasks._runner import Observer, Runner, put_back
 from pug_async.tasks._service import Service
@@ -86,20 +86,24 @@ class Worker(Service):
                 )
                 loops.append(partial(self._pull, feed))
                 loops.append(partial(self._watch_suspects, self._feed(ALONE + queue)))
-            for topic, name in self._subscriptions:
-                feed = self._feed(f"{topic}:{name}", prefetch=_BATCHES_AT_ONCE)
-                loops.append(partial(self._fan_out, feed))
-            for feed in self._feeds.values():
-                await stack.enter_async_context(feed.running())
+            batches = [
+                self._feed(f"{topic}:{name}", prefetch=_BATCHES_AT_ONCE)
+                for topic, name in self._subscriptions
+            ]
+            await stack.enter_async_context(all_running(self._feeds.values()))
             stack.push_async_callback(self._abandon)
             async with asyncio.TaskGroup() as group:
-                started = [group.create_task(loop()) for loop in loops]
+                taking = [group.create_task(loop()) for loop in loops]
+                fanning = [group.create_task(self._fan_out(feed)) for feed in batches]
                 await self._stopping.wait()
                 self._changed.set()
-                for late in (await asyncio.wait(started, timeout=_TO_END_A_TAKE))[1]:
+                for late in (await asyncio.wait(taking, timeout=_TO_END_A_TAKE))[1]:
                     late.cancel()
-            if self._tasks:
-                await asyncio.wait(self._tasks.values(), timeout=self._grace)
+                # A batch that was cut short would come again, and repeat some of its events.
+                if in_hand := [*fanning, *self._tasks.values()]:
+                    await asyncio.wait(in_hand, timeout=self._grace)
+                for late in fanning:
+                    late.cancel()
 
     async def _abandon(self) -> None:
         self._runner.abandoning = True
@@ -135,6 +139,7 @@ class Worker(Service):
 
     async def _watch_suspects(self, feed: Feed) -> None:
         """Run each suspect with nothing beside it. It is held only then, so a crash is its own."""
+        patience = self._lease
         while not await self._stopped_within(min(1.0, self._lease / 4)):
             if not (found := await feed.take(1)):
                 continue
@@ -142,13 +147,27 @@ class Worker(Service):
                 self._start(feed, found[0])
                 continue
             feed.settle(found[0], put_back(found[0].message))
-            async with self._turn:
-                while await self._until(lambda: not self._tasks):
-                    for each in self._feeds.values():
-                        await each.settled()
-                    if not (found := await feed.take(1)):
-                        break
-                    self._start(feed, found[0])
+            if await self._run_alone(feed, patience):
+                patience = self._lease
+            else:  # A running task may be slow, or may be waiting for one that we have not taken.
+                await self._stopped_within(patience)
+                patience *= 2
+
+    async def _run_alone(self, feed: Feed, patience: float) -> bool:
+        """Take nothing but suspects. Returns false if what is running does not end in time."""
+        async with self._turn:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    await self._until(lambda: not self._tasks)
+            if self._tasks:
+                return False
+            while await self._until(lambda: not self._tasks):
+                for each in self._feeds.values():
+                    await each.settled()
+                if not (found := await feed.take(1)):
+                    break
+                self._start(feed, found[0])
+        return True
 
     async def _fan_out(self, feed: Feed) -> None:
         match = matcher(list(self._registry.handlers.values()))
@@ -156,6 +175,8 @@ class Worker(Service):
             if not (deliveries := await feed.take(_BATCHES_AT_ONCE)):
                 await feed.wait()
             for delivery in deliveries:
+                if self._stopping.is_set():
+                    return
                 events = open_batch(EVENTS, delivery.message, self.id)
                 if not isinstance(events, Change):
                     publish = partial(self._link.outlet.publish, tasks_for(events, match))

@@ -114,6 +114,7 @@ class RabbitServer(_Server):
             "PATH": os.environ["PATH"],
             "HOME": self.folder,
             "LANG": "C.UTF-8",
+            "ERL_EPMD_ADDRESS": "127.0.0.1",
             "ERL_EPMD_PORT": self.epmd_port,
             "RABBITMQ_DIST_PORT": free_port(),
             "RABBITMQ_NODENAME": f"test{self.port}@localhost",
@@ -127,8 +128,15 @@ class RabbitServer(_Server):
             "RABBITMQ_LOG_BASE": self.folder / "log",
             "RABBITMQ_PID_FILE": self.folder / "rabbit.pid",
         }
-        self._launch(
-            [program], b"AMQP\0\0\x09\x01", env={k: str(v) for k, v in environment.items()}
+        self._environment = {name: str(value) for name, value in environment.items()}
+        self._launch([program], b"AMQP\0\0\x09\x01", env=self._environment)
+
+    def control(self, *arguments):
+        """Run ``rabbitmqctl`` on it."""
+        program = require_program("/usr/lib/rabbitmq/bin/rabbitmqctl", "rabbitmqctl")
+        loopback = {"RABBITMQ_CTL_ERL_ARGS": "-kernel inet_dist_use_interface {127,0,0,1}"}
+        subprocess.run(
+            [program, *arguments], env=self._environment | loopback, check=True, **_QUIET
         )
 
     def kill(self):

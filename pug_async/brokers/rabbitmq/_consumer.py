@@ -9,12 +9,13 @@ from typing import Any
 from pamqp.commands import Basic
 
 from pug_async.brokers._interface import LONGEST_WAIT, Consumer, Store
-from pug_async.brokers._messages import Change, Delivery, Message, Route, TaskState
+from pug_async.brokers._messages import PLAIN, Change, Delivery, Message, Route, TaskState
 from pug_async.brokers.rabbitmq._server import Channel, Server, close_channel
 from pug_async.brokers.rabbitmq._topology import IN_ORDER, Topology
 from pug_async.brokers.rabbitmq._wire import received
 
 _ENDED = (TaskState.SUCCEEDED, TaskState.DEAD)
+_IN_TRANSIT = 0.1
 
 
 class RabbitConsumer(Consumer):
@@ -70,10 +71,7 @@ class RabbitConsumer(Consumer):
 
     async def wait(self) -> None:
         if not self._ready:
-            self._arrived.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(LONGEST_WAIT):
-                    await self._arrived.wait()
+            await self._arrives_within(LONGEST_WAIT)
 
     async def settle(self, outcomes: Sequence[tuple[Delivery, Change]]) -> None:
         # What came on an earlier channel is back in its queue, so only its success is news.
@@ -91,14 +89,26 @@ class RabbitConsumer(Consumer):
         """What was sent ahead and never started goes back as new, so as not to count as a crash."""
         try:
             if self._is_open() and self._tag:
+                # Our last acks made room for more, and one that crosses the cancellation is missed.
+                while len(self._unacked) < self._prefetch:
+                    if not await self._arrives_within(_IN_TRANSIT):
+                        break
                 async with self._server.guard():
                     await self._channel.basic_cancel(self._tag)
-                fresh = [d for d in self._ready if d.message.meta and not d.redelivered]
+                plain = self._queue.startswith(PLAIN)
+                fresh = [d for d in self._ready if (plain or d.message.meta) and not d.redelivered]
                 if fresh and not self._queue.startswith(IN_ORDER):
                     await self._send([delivery.message for delivery in fresh])
                     await self._ack(fresh)
         finally:
             await close_channel(self._channel)
+
+    async def _arrives_within(self, seconds: float) -> bool:
+        self._arrived.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._arrived.wait()
+        return self._arrived.is_set()
 
     def _is_open(self) -> bool:
         if self._channel is None or self._channel.is_closed:
@@ -117,7 +127,7 @@ class RabbitConsumer(Consumer):
         self._channel, self._tag, self._ready, self._unacked = None, "", deque(), {}
         async with self._server.guard():
             await self._topology.queue(self._queue, self._route)
-            self._channel = channel = await self._server.channel()
+            self._channel = channel = await self._server.channel(consuming=True)
             if self._prefetch:
                 await channel.basic_qos(prefetch_count=self._prefetch)
                 name = self._topology.name(self._queue)

@@ -52,15 +52,49 @@ def locate(given: object) -> tuple[Target, str]:
     return target, f"{destination}?{urlencode(ours)}"
 
 
+class _Connection:
+    """One to a URL is opened whenever it is needed. The user's own is only ever used."""
+
+    def __init__(self, given: str | AbstractConnection) -> None:
+        self._url = given if isinstance(given, str) else None
+        self._current = None if isinstance(given, str) else given
+        self._connecting = asyncio.Lock()
+
+    async def channel(self) -> Channel:
+        async with self._connecting:
+            if self._url and not self._underlying():
+                await self.close()
+                self._current = aio_pika.Connection(URL(self._url))
+                await self._current.connect()
+            if not (connection := self._underlying()):
+                raise ConnectionError("the connection is closed")
+        return await connection.channel(publisher_confirms=True, on_return_raises=True)
+
+    async def close(self) -> None:
+        if self._url and (connection := self._current):
+            self._current = None
+            with suppress(Exception):
+                async with asyncio.timeout(2):
+                    await connection.close()
+
+    def _underlying(self) -> Any:
+        transport = self._current.transport if self._current else None
+        return transport.connection if transport and not transport.connection.is_closed else None
+
+
 class Server:
-    """Hands out channels."""
+    """Hands out channels.
+
+    Short of memory or disk, RabbitMQ stops reading from connections that publish. Consumers have
+    their own, or their acknowledgements could never make room.
+    """
 
     def __init__(self, target: Target) -> None:
         self.prefix = target.prefix
         self.exchange = target.exchange
         self._target = target
-        self._connection = None if isinstance(target.given, str) else target.given
-        self._connecting, self._opening = asyncio.Lock(), asyncio.Lock()
+        self._publishing, self._consuming = _Connection(target.given), _Connection(target.given)
+        self._opening = asyncio.Lock()
         self._publisher: Channel = None
         self.declared: set[object] = set()
         """What is known to exist. It is forgotten after any failure."""
@@ -89,17 +123,9 @@ class Server:
         where = self._target.destination
         return BrokerError(f"RabbitMQ at {where} failed ({reason}): check it and its URL")
 
-    async def channel(self) -> Channel:
+    async def channel(self, *, consuming: bool = False) -> Channel:
         """Return a new channel with publisher confirms. The caller closes it."""
-        async with self._connecting:
-            if isinstance(self._target.given, str) and not self._is_connected():
-                await self._disconnect()
-                self._connection = aio_pika.Connection(URL(self._target.given))
-                await self._connection.connect()
-            if not (self._connection and self._connection.transport and self._is_connected()):
-                raise self.failure("the connection is closed")
-            connection = self._connection.transport.connection
-        return await connection.channel(publisher_confirms=True, on_return_raises=True)
+        return await (self._consuming if consuming else self._publishing).channel()
 
     @asynccontextmanager
     async def scratch(self) -> AsyncIterator[Channel]:
@@ -119,21 +145,9 @@ class Server:
         return self._publisher
 
     async def close(self) -> None:
-        """Close the connection, if it is ours."""
+        """Close the connections, if they are ours."""
         await close_channel(self._publisher)
-        if isinstance(self._target.given, str):
-            await self._disconnect()
-
-    def _is_connected(self) -> bool:
-        transport = self._connection and self._connection.transport
-        return bool(transport and not transport.connection.is_closed)
-
-    async def _disconnect(self) -> None:
-        if connection := self._connection:
-            self._connection = None
-            with suppress(Exception):
-                async with asyncio.timeout(2):
-                    await connection.close()
+        await asyncio.gather(self._consuming.close(), self._publishing.close())
 
 
 async def close_channel(channel: Channel) -> None:

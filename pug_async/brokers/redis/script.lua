@@ -244,10 +244,12 @@ end
 
 -- Each outcome is an entry and a change. Only a success counts once another has settled the entry.
 function api.settle(queue)
-  local stream, entries = stream_of(queue), {}
+  local stream, entries, seen = stream_of(queue), {}, {}
   for at = 4, #ARGV, CHANGE + 1 do
-    entries[#entries + 1] = ARGV[at]
-    local ours = ARGV[at + 3] == 'succeeded' or call('XACK', stream, GROUP, ARGV[at]) == 1
+    local entry = ARGV[at]
+    local ours = ARGV[at + 3] == 'succeeded'
+      or (not seen[entry] and call('XACK', stream, GROUP, entry) == 1)
+    entries[#entries + 1], seen[entry] = entry, true
     if ours and record(at + 1, false) then enqueue(at + 1) end
   end
   remove(stream, entries)
@@ -402,6 +404,11 @@ function api.release(key, owner, ttl, value)
   end
   ended[1] = key
 end
+
+-- At maxmemory Redis refuses a script's first write if it needs memory, and no later one. What
+-- empties the queues must work even then, so it begins with a write that needs none.
+local DRAINS = {take = 1, settle = 1, start = 1, release = 1, subscribe = 1, heartbeats = 1}
+if DRAINS[ARGV[1]] or (ARGV[1] == 'write' and ARGV[3] == '0') then call('DEL', prefix .. 'nothing') end
 
 local reply = api[ARGV[1]](unpack(ARGV, 3, math.min(#ARGV, 9)))
 write_indexes()

@@ -114,9 +114,11 @@ class _Consumer(Consumer):
 
         def settle(db: Connection) -> None:
             ours = tables.dequeue(db, f"seq {AMONG}", json.dumps(receipts))
-            changes = [
-                c for d, c in outcomes if d.receipt in ours or c.state is TaskState.SUCCEEDED
-            ]
+            changes = []
+            for delivery, change in outcomes:
+                if delivery.receipt in ours or change.state is TaskState.SUCCEEDED:
+                    changes.append(change)
+                    ours.discard(delivery.receipt)  # After a stall, it may have taken one twice.
             made = tables.write(db, changes, new=False)
             tables.enqueue(db, [change.message for change in made if change.state in _WAITING])
             self._held.difference_update(receipts)
