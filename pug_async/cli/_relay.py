@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--broker", metavar="URL", help="the broker (default: $PUG_BROKER)")
     add_connection_options(parser)
     options = Options(parser, "relay")
-    options.add("concurrency", int, 1, "requests of events at once in each process")
+    options.add("concurrency", int, 8, "requests of events at once in each process")
     options.add("timeout", float, 10.0, "seconds allowed for one request")
     options.add_common(grace=5.0)
 

@@ -3,16 +3,9 @@
 import asyncio
 
 from pug_async._support import settings
-from pug_async._support.log import logger
 from pug_async.brokers import RELAY, Source
 from pug_async.connect import Transport
-from pug_async.pipeline import (
-    LANES,
-    Lane,
-    PugSink,
-    Settings,
-    Stats,
-)
+from pug_async.pipeline import LANES, Lane, PugSink, Settings, Stats
 from pug_async.tasks._app import App
 from pug_async.tasks._link import Link
 from pug_async.tasks._service import Service
@@ -36,7 +29,7 @@ class Relay(Service):
         *,
         endpoint: str | None = None,
         timeout: float = 10.0,
-        concurrency: int = 1,
+        concurrency: int = 8,
         grace: float = 5.0,
         lease: float = 15.0,
     ) -> None:
@@ -59,7 +52,9 @@ class Relay(Service):
         self.endpoint = settings.resolve_endpoint(endpoint)
         connect = Transport(self.endpoint, settings.resolve_api_key(api_key), None).twin
         self._make_sink = lambda: PugSink(connect(), timeout)
-        self._settings = Settings(destination=self.endpoint, max_in_flight=concurrency, max_wait=0)
+        self._settings = Settings(
+            destination=self.endpoint, max_in_flight=concurrency, max_wait=0, kept_elsewhere=True
+        )
         self._shifts: dict[Lane, Shift] = {}
         self._delivered = self._failed = 0
 
@@ -107,8 +102,6 @@ class Relay(Service):
                     rested = shift.rested()
                 finally:
                     await shift.pipeline.close(0)
-                    if shift.held:
-                        logger.warning("The broker still has those, and a relay will send them.")
                     del self._shifts[lane]
                     self._delivered += shift.pipeline.stats.delivered
                     self._failed += shift.pipeline.stats.failed

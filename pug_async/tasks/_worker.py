@@ -142,6 +142,7 @@ class Worker(Service):
         patience = self._lease
         while not await self._stopped_within(min(1.0, self._lease / 4)):
             if not (found := await feed.take(1)):
+                patience = self._lease
                 continue
             if found[0].redelivered:
                 self._start(feed, found[0])

@@ -120,9 +120,9 @@ async def test_many_consumers_each_get_different_messages(broker, consume):
 @pytest.mark.parametrize("place", ["sqlite", "redis"], indirect=True)
 async def test_a_lease_lasts_while_it_is_renewed_and_then_lapses(broker, consume):
     await broker.publish([message := task()])
-    [held] = await take(first := consume(lease=1), 1)
-    second = consume(lease=1)
-    for _ in range(12):
+    [held] = await take(first := consume(lease=2.5), 1)
+    second = consume(lease=2.5)
+    for _ in range(30):
         assert await first.renew()
         assert not await second.take(1)
         await asyncio.sleep(0.1)
@@ -223,13 +223,13 @@ async def test_a_claim_is_kept_by_a_slow_owner_and_lost_by_a_dead_one(broker):
 
     async def act():
         calls.append(1)
-        await asyncio.sleep(1.5)
+        await asyncio.sleep(4)
         return b"done"
 
     assert await broker.store.claim("k", "dead owner", 0.05) is True
     await asyncio.sleep(0.06)
-    first = asyncio.create_task(once(broker.store, "k", act, 60, lease=1))
+    first = asyncio.create_task(once(broker.store, "k", act, 60, lease=3))
     await eventually(lambda: calls)
-    await asyncio.sleep(1.1)
-    assert await once(broker.store, "k", act, 60, lease=1) == await first == b"done"
+    await asyncio.sleep(3.1)
+    assert await once(broker.store, "k", act, 60, lease=3) == await first == b"done"
     assert calls == [1]

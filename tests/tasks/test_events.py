@@ -60,12 +60,13 @@ async def test_relays_share_batches_and_keep_identifies_in_order(place, app, ser
 
 
 async def test_an_outage_of_pug_costs_nothing_and_a_batch_survives_redelivery(
-    place, app, server, relay
+    place, app, server, relay, caplog
 ):
     await send(place.url, 20)
     server.fail("unavailable", times=None)
     async with relay():
         await eventually(lambda: len(server.requests) > 5)
+    assert "only in memory" not in caplog.text
     server.recover()
     async with relay(grace=30):
         await eventually(lambda: server.events)
@@ -183,10 +184,15 @@ async def test_a_relay_lets_go_of_identifies_that_another_has_taken(place, app, 
         await pug.identify("ann", {"plan": "old"})
     server.fail("unavailable", times=None)
     other = app._link.broker.consumer("identifies:relay", "other", lease=0.001, exclusive=True)
+
+    async def let_go():
+        await other.take(1)  # Again, in case the relay was slow to notice and has taken it back.
+        return not running.running
+
     async with relay(lease=1) as running:
         await eventually(lambda: server.requests)
         assert await eventually(lambda: other.take(1))
-        await eventually(lambda: not running.running)
+        await eventually(let_go)
         await other.close()
         server.recover()
         await eventually(lambda: server.traits("ann") == {"plan": "old"})

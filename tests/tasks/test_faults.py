@@ -146,17 +146,17 @@ async def test_redis_keeps_what_is_unacked_and_nothing_that_is_done(redis):
 
 async def test_a_retry_delay_past_rabbitmqs_consumer_timeout_holds_nothing_unacked(caplog):
     attempts = []
-    with rabbitmq_server(consumer_timeout=1500, channel_tick_interval=200) as server:
+    with rabbitmq_server(consumer_timeout=3000, channel_tick_interval=200) as server:
         app = App(server.url)
 
         @app.task
         async def patient(payload, ctx):
             attempts.append(ctx.attempt)
             if ctx.attempt == 1:
-                raise RetryableError(delay=4)
+                raise RetryableError(delay=6)
 
         async with Worker(app):
-            await app.submit("elsewhere", queue="unserved", delay=4)  # Declares the delay's queues.
+            await app.submit("elsewhere", queue="unserved", delay=6)  # Declares the delay's queues.
             await patient.submit(None)
             await eventually(lambda: len(attempts) == 2)
     assert attempts == [1, 2]

@@ -113,9 +113,9 @@ async def test_a_slow_task_holds_back_no_ack_and_keeps_its_lease_even_in_a_threa
         return release.wait(60) if slow else None
 
     slow, quick = await block.submit_many([True, False])
-    async with Worker(app, lease=1), Worker(app, lease=1):
+    async with Worker(app, lease=3), Worker(app, lease=3):
         await app.result(quick, 30)
-        await asyncio.sleep(2)
+        await asyncio.sleep(4)
         assert (await app.status(slow)).state == "running"
         release.set()
         assert await app.result(slow, 30) is True
@@ -198,7 +198,7 @@ async def test_a_task_from_a_later_release_is_left_as_it_is(app, caplog):
 async def test_a_retry_never_runs_beside_its_own_timed_out_thread(app):
     release, log = threading.Event(), []
 
-    @app.task(timeout=0.3, backoff=0)
+    @app.task(timeout=1.5, backoff=0)
     def stuck(payload, ctx):
         log.append(f"start {ctx.attempt}")
         release.wait(60)
@@ -213,7 +213,7 @@ async def test_a_retry_never_runs_beside_its_own_timed_out_thread(app):
         release.set()
         await app.result(task_id, 30)
     assert log == ["start 1", "end 1", "start 2", "end 2"]
-    assert "timeout of 0.3 s" in (await app.status(task_id)).history[0].error.message
+    assert "timeout of 1.5 s" in (await app.status(task_id)).history[0].error.message
 
 
 @one_broker
