@@ -69,4 +69,11 @@ def dist(session):
 def bench(session):
     """Rerun the benchmarks, or those named, into the docs. ``--quick`` only tries them."""
     install(session, "test", "bench")
-    session.run("python", "-m", "benchmarks", *session.posargs)
+    old_redis = Path(session.create_tmp(), "old-redis")  # arq and saq cannot share our redis-py.
+    session.run("python", "-m", "venv", old_redis)
+    python = old_redis.absolute() / "bin" / "python"
+    peers = ["arq>=0.26", "saq", "hiredis", "typing-extensions"]
+    session.run(str(python), "-m", "pip", "install", "--quiet", *peers, external=True)
+    session.run(
+        "python", "-m", "benchmarks", *session.posargs, env={"OLD_REDIS_PYTHON": str(python)}
+    )

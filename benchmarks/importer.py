@@ -3,8 +3,7 @@ The time covers the whole command after Python's imports: the check of the file,
 checkpoint after every batch. Rows have ten columns (an id, a kind, an ISO time, three texts, two
 whole numbers, a decimal and a truth value), 100,000 users and 20 kinds, in order of time unless
 the table says otherwise. Memory is the process's peak. The run of ten million rows has the
-same million in each of ten years. It takes about four minutes and 2 GB of temporary disk, so it is
-made only with `--ten-million`.
+same million in each of ten years. It needs 2 GB of temporary disk.
 """
 
 import contextlib
