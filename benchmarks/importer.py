@@ -117,10 +117,9 @@ def main():
         speed, memory = measure(server, million, "a.csv", rows(million))
         goal = f"{TARGET:,} rows/s: {verdict(speed >= TARGET)}"
         table = [("CSV", million, speed, memory, goal)]
-        if "--ten-million" in sys.argv:
-            speed, more = measure(server, 10 * million, "a.csv", rows(million), years=10)
-            goal = f"the same memory, within 10%: {verdict(more <= memory * SAME_MEMORY)}"
-            table.append(("CSV", 10 * million, speed, more, goal))
+        speed, more = measure(server, 10 * million, "a.csv", rows(million), years=10)
+        goal = f"the same memory, within 10%: {verdict(more <= memory * SAME_MEMORY)}"
+        table.append(("CSV", 10 * million, speed, more, goal))
         local = rows(few, spelling="%d/%m/%Y %H:%M:%S")
         day_first = ["--timezone", "Asia/Tokyo", "--date-order", "dmy"]
         people = ({**row, "user_id": f"user_{n}"} for n, row in enumerate(rows(few)))
