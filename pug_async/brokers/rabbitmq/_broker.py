@@ -37,8 +37,8 @@ class RabbitBroker(Broker):
         self._server = server
         self._dead_letters = DeadLetters(server)
         self.store = store or self._dead_letters
-        self._names = Board(server, "names")
-        self._heartbeats = Board(server, "heartbeats", ttl=60)
+        self._names = Board(server, "names.v1")  # The format is in the name.
+        self._heartbeats = Board(server, "heartbeats.v1", ttl=60)
         self._topology = Topology(server, self._list)
 
     async def publish(self, messages: Sequence[Message]) -> list[str]:
