@@ -12,7 +12,7 @@ from pug_async._support.ids import as_id, same_id
 from pug_async._support.log import Warnings
 from pug_async._support.snapshot import Unsendable, snapshot
 from pug_async.encoding._calls import EventCall
-from pug_async.encoding._ids import as_uuid, uuid7_source
+from pug_async.encoding._ids import RESERVED_PREFIXES, as_uuid, uuid7_source
 from pug_async.encoding._location import as_location
 from pug_async.encoding._records import EPOCH, Event
 from pug_async.encoding._template import Template, fill
@@ -28,7 +28,6 @@ MAX_REQUEST_BYTES = 512 * 1024
 
 BeforeSend = Callable[[Event], Event | None]
 
-_RESERVED_PREFIXES = ("cookieless-", "crawler-")
 _MOST_KINDS = 20_000
 _MICROSECOND = timedelta(microseconds=1)
 _NO_LOCATION: dict[str, Any] = {}
@@ -109,7 +108,7 @@ class EventEncoder:
         moment = now if timestamp is None else self._time(timestamp, now)
         template.time.seconds, template.time.nanos = divmod(moment, 1_000_000_000)
         # Everything else that the server checks is true by construction.
-        if kind not in self._good_kinds or who.startswith(_RESERVED_PREFIXES):
+        if kind not in self._good_kinds or who.startswith(RESERVED_PREFIXES):
             self._check(message, kind)
         message.kind = kind
         data = template.request.SerializeToString()

@@ -6,6 +6,7 @@ from pug_async._support.ids import as_id
 from pug_async._support.log import Warnings
 from pug_async._support.snapshot import Unsendable
 from pug_async.encoding._calls import IdentifyCall
+from pug_async.encoding._ids import RESERVED_PREFIXES
 from pug_async.encoding._records import Identify
 from pug_async.encoding._values import as_trait, convert_all
 from pug_async.errors import InvalidItemError
@@ -28,14 +29,17 @@ class IdentifyEncoder:
             raise InvalidItemError(f"traits: {traits}")
         request = profiles_pb2.BatchIdentifyRequest()
         message = request.identifies.add()
-        message.external_id = as_id(
+        message.external_id = who = as_id(
             scope.distinct_id if who is None and scope else who, "external_id"
         )
         if not _is_absent(anonymous_id):
             message.anonymous_id = as_id(anonymous_id, "anonymous_id")
         if not _is_absent(device_id):
             message.device_id = as_id(device_id, "device_id")
-        if broken := validate(message):
+        # Nothing else can break a rule: a non-empty id and plain traits are true by construction.
+        linked = anonymous_id is not None or device_id is not None
+        doubtful = linked or "\0" in who or who.startswith(RESERVED_PREFIXES)
+        if doubtful and (broken := validate(message)):
             raise InvalidItemError("; ".join(map(str, broken)))
         fields = message.traits.fields
         for key, value in convert_all(traits, as_trait, "trait", self._warn).items():

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from uuid import UUID
 
 Id = str | int | UUID
+RESERVED_PREFIXES = ("cookieless-", "crawler-")
 
 _UUID = re.compile("-?".join(f"[0-9a-fA-F]{{{length}}}" for length in (8, 4, 4, 4, 12)))
 _VARIANT = bytes.maketrans(bytes(range(256)), bytes(0x80 | byte & 0x3F for byte in range(256)))

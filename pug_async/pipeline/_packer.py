@@ -18,8 +18,10 @@ from pug_async.pipeline._reports import Reason, Reporter
 _RUN_LENGTH = 1000
 _RUN_BYTES = 2 * 1024 * 1024
 _RUN_SECONDS = 0.05
-_TURN = 0.0004
+_TURN = 0.00015
 """Seconds for which we keep the GIL. Left alone, the interpreter would let us keep it for 5 ms."""
+_TURN_IN_A_BURST = 0.0004
+"""Giving it up takes some 60 µs, which matters only when there is a backlog."""
 
 
 class Encoder(Protocol):
@@ -75,7 +77,8 @@ class Packer:
         encode, queued_at = encoder.encode, calls[-1][0]
         items: list[bytes] = []
         fates: Counter[Fate] = Counter()
-        size, turn_ends, run_ends = 0, clock() + _TURN, clock() + _RUN_SECONDS
+        turn = _TURN if len(calls) < _RUN_LENGTH else _TURN_IN_A_BURST
+        size, turn_ends, run_ends = 0, clock() + turn, clock() + _RUN_SECONDS
         for _ in range(min(len(calls), _RUN_LENGTH)):
             call = calls.pop()
             try:
@@ -91,7 +94,7 @@ class Packer:
                 size += len(item)
             if clock() > turn_ends:
                 time.sleep(0)
-                turn_ends = clock() + _TURN
+                turn_ends = clock() + turn
                 if size > _RUN_BYTES or turn_ends > run_ends:
                     break
         encoder.release()

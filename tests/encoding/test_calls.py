@@ -115,6 +115,8 @@ def test_links_are_checked_and_an_empty_one_is_absent():
     identify = sent_identify(anonymous_id="anon-1", device_id=SOME_UUID)
     assert (identify.anonymous_id, identify.device_id) == ("anon-1", str(SOME_UUID))
     assert sent_identify(anonymous_id="").anonymous_id is None
+    with pytest.raises(InvalidItemError, match="no_nul"):
+        sent_identify("a\0")
     with pytest.raises(InvalidItemError, match=r"anonymous_id: .*\[string.pattern\]"):
         sent_identify(anonymous_id="visitor-1")
 
