@@ -1,7 +1,6 @@
 """What is sent. Each workload maps a number and a source of chance to one call's arguments."""
 
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 WORDS = ["naïve", "café", "東京", "Привет", "مرحبا", "🐶", "straße", "report", "서울"]
@@ -42,7 +41,7 @@ def long_text(number, chance):
 
 
 def converted(number, chance):
-    extra = {"at": START + timedelta(seconds=number), "total": Decimal(number) / 100, "note": None}
+    extra = {"at": START + timedelta(seconds=number), "note": None}
     return mixed(number, chance) | extra
 
 
@@ -74,7 +73,7 @@ WORKLOADS = {
     "200 properties": events(wide(200)),
     "nested values": events(nested),
     "long non-ASCII text": events(long_text),
-    "datetime, Decimal and None": events(converted),
+    "datetimes and None": events(converted),
     "keys that never repeat": events(any_keys),
     "5,000 kinds": lambda n, chance: (user(chance), f"kind_{n % 5000}", mixed(n, chance)),
     "typed events": events(order, "purchase"),
