@@ -114,6 +114,7 @@ class RabbitServer(_Server):
             "PATH": os.environ["PATH"],
             "HOME": self.folder,
             "LANG": "C.UTF-8",
+            "ERL_CRASH_DUMP": self.folder / "erl_crash.dump",
             "ERL_EPMD_ADDRESS": "127.0.0.1",
             "ERL_EPMD_PORT": self.epmd_port,
             "RABBITMQ_DIST_PORT": free_port(),
@@ -141,9 +142,8 @@ class RabbitServer(_Server):
 
     def kill(self):
         if self._process:
-            with suppress(
-                OSError, ValueError
-            ):  # The script may give the broker a group of its own.
+            # The script may give the broker a group of its own.
+            with suppress(OSError, ValueError):
                 os.kill(int((self.folder / "rabbit.pid").read_text()), signal.SIGKILL)
         super().kill()
 
