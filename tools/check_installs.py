@@ -1,6 +1,7 @@
 """Install ``dist/`` and the repository as a user would, each time into a new environment."""
 
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -15,9 +16,11 @@ def check(source: str, extra: str, *command: object) -> None:
     """Run ``python COMMAND`` outside the checkout, with only this extra installed."""
     requirement = f"pug-async{f'[{extra}]' if extra else ''} @ {source}"
     print(requirement, flush=True)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, socket.socket() as nowhere:
+        nowhere.bind(("127.0.0.1", 0))  # Held and not listening, so it refuses every connection.
+        endpoint = f"http://127.0.0.1:{nowhere.getsockname()[1]}"
         python = Path(scratch, "env", "Scripts" if os.name == "nt" else "bin", "python")
-        environment = os.environ | {"PUG_SPOOL_DIR": scratch, "PUG_ENDPOINT": "http://127.0.0.1:9"}
+        environment = os.environ | {"PUG_SPOOL_DIR": scratch, "PUG_ENDPOINT": endpoint}
         for step in (
             ["uv", "venv", "--quiet", "--python", sys.executable, "env"],
             ["uv", "pip", "install", "--quiet", "--python", python, requirement],

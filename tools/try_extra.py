@@ -1,6 +1,7 @@
 """Use one extra's feature, where only that extra is installed. With none, check the hints."""
 
 import asyncio
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -18,10 +19,10 @@ async def dev_server() -> None:
         assert await pug.profiles.exists("u")
 
 
-async def reach(url: str) -> None:
-    """Get as far as finding that nothing listens."""
+async def reach(scheme: str) -> None:
+    """Get as far as finding that nothing listens at the address in ``PUG_ENDPOINT``."""
     try:
-        async with App(url) as app:
+        async with App(os.environ["PUG_ENDPOINT"].replace("http", scheme)) as app:
             await app.submit("task", None)
     except BrokerError:
         return
@@ -66,8 +67,8 @@ async def temporal() -> None:
 
 FEATURES = {
     "dev-server": dev_server,
-    "redis": lambda: reach("redis://127.0.0.1:9"),
-    "rabbitmq": lambda: reach("amqp://127.0.0.1:9"),
+    "redis": lambda: reach("redis"),
+    "rabbitmq": lambda: reach("amqp"),
     "msgpack": msgpack,
     "metrics": metrics,
     "import": importer,

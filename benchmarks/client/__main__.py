@@ -5,6 +5,7 @@ import statistics
 from benchmarks.client.sdks import OURS, PEERS
 from benchmarks.client.workloads import WORKLOADS
 from benchmarks.harness import QUICK, in_fresh_process, print_table, sink, verdict
+from tests.support import refusing_address
 
 US = "pug-async"
 RUNS = 1 if QUICK else 3
@@ -49,7 +50,8 @@ def headline(fast, slow):
     }
     parallel = measure(US, slow.url, "burst", 50_000, RUNS, options={"max_in_flight": 4})["rate"]
     repeats = 2 if QUICK else 100
-    down = measure(US, "http://127.0.0.1:9", "outage", 10_000, repeats=repeats)
+    with refusing_address() as nowhere:
+        down = measure(US, f"http://{nowhere}", "outage", 10_000, repeats=repeats)
     rows = [
         compare("burst of 50,000", figures, "rate", "events/s", 4, higher=True),
         compare("CPU per event", figures, "cpu", "µs", 2.5),

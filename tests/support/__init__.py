@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 import socket
+from contextlib import contextmanager
 
 import pytest
 
@@ -20,6 +21,14 @@ def free_port():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         return listener.getsockname()[1]
+
+
+@contextmanager
+def refusing_address():
+    """Hold a loopback port that nothing can listen on, and give it as ``host:port``."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{holder.getsockname()[1]}"
 
 
 async def eventually(condition, timeout=30):

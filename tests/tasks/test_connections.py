@@ -112,7 +112,7 @@ def test_brokers_load_only_when_asked_for_and_a_missing_extra_is_named():
         sys.modules["redis"] = sys.modules["aio_pika"] = sys.modules["prometheus_client"] = None
         from pug_async.tasks import App
         App()
-        for url in ("redis://127.0.0.1:9", "amqp://127.0.0.1:9"):
+        for url in ("redis://127.0.0.1", "amqp://127.0.0.1"):
             try:
                 App(url)
             except pug_async.MissingExtraError as error:
