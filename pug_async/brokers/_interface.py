@@ -51,7 +51,7 @@ class Store(ABC):
 
     def __init__(self) -> None:
         self.waiters = Waiters(self.news)
-        self.acting: set[asyncio.Task[bytes]] = set()
+        self.acting: set[asyncio.Task[object]] = set()
 
     @abstractmethod
     async def write(self, changes: Sequence[Change], *, new: bool = False) -> None:

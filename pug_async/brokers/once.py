@@ -1,8 +1,9 @@
-"""Doing something once across processes."""
+"""Doing something once across processes, and to its end."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from typing import Any, TypeVar
 
 from pug_async._support.backoff import Backoff
 from pug_async._support.log import logger
@@ -10,8 +11,9 @@ from pug_async.brokers._errors import BrokerError
 from pug_async.brokers._interface import Store
 from pug_async.brokers._messages import new_id
 
-__all__ = ["once"]
+__all__ = ["once", "see_through"]
 
+_T = TypeVar("_T")
 _BACKOFF = Backoff(0.1, 2.0)
 
 
@@ -21,7 +23,7 @@ async def once(
     """Return the key's value. If it has none, one caller acts and the others wait for that.
 
     If ``act`` raises, or its process is silent for ``lease`` seconds, the next caller acts. Once
-    begun, it outlives a cancelled caller: the store owns it, and waits a little for it on closing.
+    begun, it outlives a cancelled caller.
     """
     owner = new_id()
 
@@ -46,7 +48,15 @@ async def once(
 
     if isinstance(found := await store.waiters.until(key, claim), bytes):
         return found
-    acting = asyncio.create_task(act_and_record())
+    return await see_through(store, act_and_record())
+
+
+async def see_through(store: Store, steps: Coroutine[Any, Any, _T]) -> _T:
+    """Run steps that must not stop halfway, so that they outlive a cancelled caller.
+
+    The store owns them, and waits a little for them on closing.
+    """
+    acting = asyncio.create_task(steps)
     store.acting.add(acting)
     acting.add_done_callback(store.acting.discard)
     try:
@@ -57,11 +67,11 @@ async def once(
     return acting.result()
 
 
-def _log_failure(acting: asyncio.Task[bytes]) -> None:
+def _log_failure(acting: asyncio.Task[Any]) -> None:
     """Or asyncio would, with a message that may quote a payload."""
     if not acting.cancelled() and (error := acting.exception()):
         logger.warning(
-            "An operation failed with %s after its caller had gone. The next one runs it again.",
+            "An operation failed with %s after its caller had gone, and does not count as done.",
             type(error).__name__,
         )
 

@@ -172,3 +172,17 @@ async def test_dead_letters_in_rabbitmq_survive_being_many_and_being_read_often(
     for _ in range(3):
         assert (await app.admin.counts())["dead"] == len(letters)
     assert (await app.admin.tasks("dead")).tasks[0].id == letters[-1].id
+
+
+async def test_a_full_queue_that_would_refuse_a_retry_is_still_emptied(rabbitmq, queue):
+    async with App(rabbitmq.fresh_url()) as app, await aio_pika.connect(rabbitmq.url) as other:
+        limits = {"x-max-length": 1, "x-overflow": "reject-publish"}
+        await (await other.channel()).declare_queue(queue, durable=True, arguments=limits)
+        consumer = app._link.broker.consumer(f"plain:{queue}", "worker", lease=15)
+        await app.publish(queue, b"first")
+        [first] = await eventually(lambda: consumer.take(1))
+        await app.publish(queue, b"second")
+        await consumer.settle([(first, Change(first.message, TaskState.QUEUED))])
+        for body in (b"second", b"first"):
+            [taken] = await eventually(lambda: consumer.take(1))
+            assert (taken.message.body, taken.redelivered) == (body, False)

@@ -199,3 +199,23 @@ async def test_an_operation_that_fails_after_its_caller_left_logs_only_its_class
     release.set()
     await eventually(lambda: "KeyError" in caplog.text)
     assert "secret" not in caplog.text
+
+
+@pytest.mark.parametrize("place", ["rabbitmq"], indirect=True)
+async def test_a_cancelled_submit_leaves_no_record_without_its_task(app, monkeypatch):
+    echo = app.task(name="echo")(lambda payload, ctx: payload)
+    store, write = app._link.broker.store, app._link.broker.store.write
+
+    async def write_and_cancel(changes, *, new=False):
+        await write(changes, new=new)
+        if new:
+            caller.cancel()
+
+    async def has_run():
+        return (await app.admin.tasks("succeeded")).tasks
+
+    monkeypatch.setattr(store, "write", write_and_cancel)
+    await asyncio.wait([caller := asyncio.create_task(echo.submit(1))])
+    assert caller.cancelled()
+    async with Worker(app):
+        await eventually(has_run)

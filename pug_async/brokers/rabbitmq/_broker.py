@@ -19,7 +19,7 @@ from pug_async.brokers._messages import (
     TaskState,
     new_id,
 )
-from pug_async.brokers.once import once
+from pug_async.brokers.once import once, see_through
 from pug_async.brokers.rabbitmq._boards import Board
 from pug_async.brokers.rabbitmq._consumer import RabbitConsumer
 from pug_async.brokers.rabbitmq._dead_letters import DeadLetters
@@ -42,14 +42,11 @@ class RabbitBroker(Broker):
         self._topology = Topology(server, self._list)
 
     async def publish(self, messages: Sequence[Message]) -> list[str]:
+        # A message and its record go to two servers, and a cancellation must not part them.
         if replays := [message for message in messages if message.replaces]:
-            await self._send(replays)  # First, so that a failure leaves the dead letters in place.
-            await self.store.write([Change(m, m.state) for m in replays], new=True)
-            # A relay may have no store, and would leave their records queued for ever.
-            relayed = [message.id for message in replays if message.queue.endswith(f":{RELAY}")]
-            if relayed:
-                await self.store.delete(relayed, TaskState.QUEUED)
-        await self._publish_new([m for m in messages if not m.key and not m.replaces])
+            await see_through(self.store, self._replay(replays))
+        if new := [message for message in messages if not message.key and not message.replaces]:
+            await see_through(self.store, self._publish_new(new))
         keyed = {message.key: message for message in reversed(messages) if message.key}
         found = await all_of(
             once(self.store, key, partial(self._publish_keyed, message), message.key_ttl)
@@ -138,10 +135,16 @@ class RabbitBroker(Broker):
             addresses = [await self._topology.address(message) for message in messages]
             await all_of(send(channel, *to, m) for to, m in zip(addresses, messages, strict=True))
 
+    async def _replay(self, messages: Sequence[Message]) -> None:
+        """The messages go first, so that a failure leaves the dead letters in place."""
+        await self._send(messages)
+        await self.store.write([Change(m, m.state) for m in messages], new=True)
+        # A relay may have no store, and would leave their records queued for ever.
+        if relayed := [m.id for m in messages if m.queue.endswith(f":{RELAY}")]:
+            await self.store.delete(relayed, TaskState.QUEUED)
+
     async def _publish_new(self, messages: Sequence[Message]) -> None:
         """The records go first, since a worker may have a message the moment that it is sent."""
-        if not messages:
-            return
         async with self._server.guard():
             await self._server.publisher()  # Or an outage would leave records of tasks never sent.
         await self.store.write([Change(m, m.state) for m in messages if m.meta], new=True)

@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pamqp.commands import Basic
@@ -78,7 +79,7 @@ class RabbitConsumer(Consumer):
         changes = [c for d, c in outcomes if c.state is TaskState.SUCCEEDED or self._holds(d)]
         await self._store.write(changes)
         if again := [change.message for change in changes if change.state not in _ENDED]:
-            await self._send(again)
+            await self._send([_by_way_of_a_delay(message) for message in again])
         await self._ack([delivery for delivery, _ in outcomes])
 
     async def renew(self) -> bool:
@@ -160,3 +161,9 @@ class RabbitConsumer(Consumer):
                 for tag in tags:
                     if tag > leading:
                         await channel.basic_ack(tag, wait=False)
+
+
+def _by_way_of_a_delay(message: Message) -> Message:
+    """Another program's queue may be full and refuse a retry, which would hold up every ack."""
+    direct = message.queue.startswith(PLAIN) and not message.delay
+    return replace(message, delay=0.001) if direct else message
