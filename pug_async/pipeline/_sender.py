@@ -28,13 +28,15 @@ class Senders:
         self.loop = loop
         self._desk = desk
         self._clerk = clerk
+        self._make_sink = make_sink
+        self._sink: Sink | None = None
         self._changed = {lane: asyncio.Event() for lane in LANES.values()}
         self._task: asyncio.Task[object] | None = None
         self._stopped = False
         self.requests = 0
         """Those begun and not answered."""
         # An empty context, or the tasks would keep the request that happened to come first.
-        main = self._run(make_sink)
+        main = self._run()
         self.ended: Future[None] = Context().run(asyncio.run_coroutine_threadsafe, main, loop)
         self.ended.add_done_callback(log_failure)
 
@@ -52,22 +54,22 @@ class Senders:
         for changed in self._changed.values():
             changed.set()
 
-    async def _run(self, make_sink: Callable[[], Sink]) -> None:
+    async def _run(self) -> None:
         if self._stopped:
             return
         self._task = asyncio.current_task()
-        sink = make_sink()
         try:
             async with asyncio.TaskGroup() as tasks:
                 for lane in self._changed:
-                    tasks.create_task(self._send(lane, sink, tasks), name=f"pug-{lane.name}")
+                    tasks.create_task(self._send(lane, tasks), name=f"pug-{lane.name}")
         finally:
             self._task = None
             if not self._stopped:
                 self._clerk.submit(self._desk.release, self)
-            await sink.close()
+            if self._sink:
+                await self._sink.close()
 
-    async def _send(self, lane: Lane, sink: Sink, tasks: asyncio.TaskGroup) -> None:
+    async def _send(self, lane: Lane, tasks: asyncio.TaskGroup) -> None:
         changed = self._changed[lane]
         while not self._stopped:
             changed.clear()
@@ -75,17 +77,18 @@ class Senders:
             if self._desk.has_work(lane):
                 step = await self._clerk.run(self._desk.claim, lane, self)
             if isinstance(step, Claim):
-                tasks.create_task(self._attempt(step, sink), name=f"pug-{lane.name}-request")
+                tasks.create_task(self._attempt(step), name=f"pug-{lane.name}-request")
                 continue
             with suppress(TimeoutError):
                 async with asyncio.timeout(step):
                     await changed.wait()
 
-    async def _attempt(self, claim: Claim, sink: Sink) -> None:
+    async def _attempt(self, claim: Claim) -> None:
         batch = claim.batch
         self.requests += 1
         try:
-            outcome = await sink.send(batch.lane, claim.body, len(batch.positions))
+            self._sink = self._sink or self._make_sink()
+            outcome = await self._sink.send(batch.lane, claim.body, len(batch.positions))
         except Exception as error:
             logger.debug("A sink raised.", exc_info=True)
             failure = PugError(f"unexpected {type(error).__name__}")

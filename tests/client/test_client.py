@@ -354,3 +354,20 @@ def test_importing_loads_no_extra_and_no_higher_package():
     assert not loaded & {"protovalidate", "redis", "aio_pika", "temporalio", "pydantic", "numpy"}
     assert not loaded & {f"pug_async.{name}" for name in higher}
     assert all(hasattr(pug_async, name) for name in pug_async.__all__)
+
+
+async def test_a_sink_that_cannot_be_made_at_first_is_a_passing_fault(
+    server, impatient, monkeypatch, caplog
+):
+    make, failures = pug_async.client._base.PugSink, [OSError("too many open files")]
+
+    def flaky(*arguments):
+        if failures:
+            raise failures.pop()
+        return make(*arguments)
+
+    monkeypatch.setattr(pug_async.client._base, "PugSink", flaky)
+    async with Client() as pug:
+        await pug.track("u", "k")
+        assert await pug.flush(30) == FlushResult(delivered=1)
+    assert "Cannot deliver" in caplog.text
