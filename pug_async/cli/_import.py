@@ -133,7 +133,7 @@ class _Display:
         self._tqdm = tqdm
         self._bar: Any = None
         self._last = Progress("", "done")
-        logger.addFilter(self._admit)
+        logger.addFilter(self._make_way)
 
     def update(self, now: Progress) -> None:
         if (now.file, now.phase) != (self._last.file, self._last.phase):
@@ -150,7 +150,7 @@ class _Display:
             self._bar.update((now.rows if now.total else now.fraction) - self._bar.n)
 
     def close(self) -> None:
-        logger.removeFilter(self._admit)
+        logger.removeFilter(self._make_way)
         self._close_bar()
         if (last := self._last).phase == "sending":
             print(_summary(last))
@@ -174,11 +174,11 @@ class _Display:
             self._bar.close()
         self._bar = None
 
-    def _admit(self, record: logging.LogRecord) -> bool:
-        """Drop what the pipeline says of keeping or losing events. Here, the file has them."""
+    def _make_way(self, _: logging.LogRecord) -> bool:
+        """Take the bar off the line where the log is about to write."""
         if self._bar is not None:
             self._bar.clear()
-        return not str(record.msg).startswith(("Closed with", "Delivery to %s is paused"))
+        return True
 
 
 def _summary(result: Progress) -> str:

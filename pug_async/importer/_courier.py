@@ -38,7 +38,7 @@ class Courier:
         self._reports: asyncio.Queue[Undelivered] = asyncio.Queue()
         self._paused: asyncio.Future[PugError] = loop.create_future()
         self._pipeline = Pipeline(
-            Settings(destination=route.destination),
+            Settings(destination=route.destination, kept_elsewhere=True, ends_on_pause=True),
             route.make_sink,
             on_error=lambda report: call_on(loop, lambda: self._hear(report)),
         )

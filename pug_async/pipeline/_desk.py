@@ -39,7 +39,7 @@ class Desk:
         self.ledger = Ledger()
         self._spool = Spool(settings, self.ledger, reporter, clock)
         self._erasures = Erasures(settings.folder, self._spool, self.ledger)
-        health = Health(settings.destination, self.ledger, reporter)
+        health = Health(settings, self.ledger, reporter)
         self._outboxes = {
             lane: Outbox(lane, settings, self._spool, self.ledger, reporter, health, clock)
             for lane in LANES.values()

@@ -5,13 +5,15 @@ from pug_async.errors import PugError
 from pug_async.pipeline._lanes import Lane
 from pug_async.pipeline._ledger import Ledger
 from pug_async.pipeline._reports import Reason, Reporter
+from pug_async.pipeline._settings import Settings
 
 
 class Health:
     """Shared by both queues, so that one cause is told once."""
 
-    def __init__(self, destination: str, ledger: Ledger, reporter: Reporter) -> None:
-        self._destination = destination
+    def __init__(self, settings: Settings, ledger: Ledger, reporter: Reporter) -> None:
+        self._destination = settings.destination
+        self._logs_pauses = not settings.ends_on_pause
         self._paused = ledger.paused
         self._reporter = reporter
         self._down: set[Lane] = set()
@@ -26,13 +28,14 @@ class Health:
 
     def paused(self, lane: Lane, error: PugError) -> None:
         """An attempt failed, and so will the next until somebody mends the set-up."""
-        if not self._paused:
+        if not self._paused and self._logs_pauses:
             logger.error(
                 "Delivery to %s is paused (%s). Check the key and the address. Events are kept,"
                 " and tried again about once a minute.",
                 self._destination,
                 error,
             )
+        if not self._paused:
             self._reporter.report(lane, Reason.PAUSED, error, 0)
         self._down.add(lane)
         self._paused.add(lane)

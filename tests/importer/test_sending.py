@@ -187,10 +187,11 @@ async def test_a_lost_reply_repeats_the_batch_unchanged(client, server, history)
     assert first == second
 
 
-async def test_a_wrong_key_raises(server, history):
+async def test_a_wrong_key_raises_and_promises_no_retry(server, history, caplog):
     with pytest.raises(RpcError, match="Check the key") as caught:
         await import_file(Client("prv_wrong", endpoint=server.url), history(3))
     assert caught.value.code == "unauthenticated"
+    assert not caplog.messages
 
 
 async def test_the_clients_properties_and_hook_apply(server, history):
