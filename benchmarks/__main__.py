@@ -17,7 +17,7 @@ from benchmarks.harness import QUICK, ROOT
 
 PAGE = ROOT / "docs" / "benchmarks.md"
 SECTION = re.compile(r"(<!-- (\w+): generated -->\n).*?(<!-- end -->)", re.DOTALL)
-PACKAGES = "aiohttp protobuf posthog segment-analytics-python amplitude-analytics mixpanel"
+PACKAGES = "aiohttp protobuf isal posthog segment-analytics-python amplitude-analytics mixpanel"
 PACKAGES += " connectrpc fastapi redis aio-pika taskiq faststream temporalio"
 
 

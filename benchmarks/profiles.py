@@ -13,7 +13,6 @@ import random
 import subprocess
 import sys
 import time
-import zlib
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
@@ -22,7 +21,7 @@ from google.protobuf.json_format import MessageToDict
 
 import pug_async
 from benchmarks import harness
-from pug_async.connect import STREAM_TYPE, compress, encode_end, encode_envelope
+from pug_async.connect import STREAM_TYPE, compress, decompress, encode_end, encode_envelope
 from pug_proto.shared.profiles.v1 import profiles_pb2 as pb
 
 SERVICE = "shared.profiles.v1.ProfilesService"
@@ -169,7 +168,7 @@ async def list_sync(url, total, gzip):
 
 
 async def list_floor(url, total, gzip):
-    pack, unpack = (compress, lambda data: zlib.decompress(data, 31)) if gzip else (bytes, bytes)
+    pack, unpack = (compress, lambda data: decompress(data, "gzip")) if gzip else (bytes, bytes)
     pages = [pack(page(n).SerializeToString()) for n in range(DISTINCT_PAGES)]
     bodies = (unpack(pages[n % DISTINCT_PAGES]) for n in range(total // 100))
     return read_all((p for b in bodies for p in pb.ListResponse.FromString(b).profiles[:]), total)

@@ -5,13 +5,13 @@ import json
 import math
 import re
 import time
-import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, TypeVar
 
 from google.protobuf.message import DecodeError, Message
+from isal import isal_zlib
 
 from pug_async._support.settings import redact
 from pug_async._version import __version__
@@ -80,8 +80,8 @@ def request_headers(api_key: str, timeout: float | None) -> dict[str, str]:
 
 
 def compress(data: bytes) -> bytes:
-    """Gzip at level 1, which gives nearly all of the saving in a third of the time."""
-    return zlib.compress(data, level=1, wbits=_GZIP)
+    """Gzip with ISA-L, which saves as much as zlib's level 1 does, in a fifth of the time."""
+    return isal_zlib.compress(data, level=1, wbits=_GZIP)
 
 
 def decompress(data: bytes, coding: str | None, limit: int = MAX_REPLY_BYTES) -> bytes:
@@ -89,8 +89,8 @@ def decompress(data: bytes, coding: str | None, limit: int = MAX_REPLY_BYTES) ->
     if data and coding and coding != "identity":
         if coding != "gzip":
             raise RpcError(Code.UNIMPLEMENTED, f"unknown compression {_excerpt(coding)!r}")
-        inflater = zlib.decompressobj(_GZIP)
-        with suppress(zlib.error):
+        inflater = isal_zlib.decompressobj(_GZIP)
+        with suppress(isal_zlib.error):  # type: ignore[arg-type] # Its stub has an instance.
             data = inflater.decompress(data, limit + 1)
         if not inflater.eof and len(data) <= limit:
             raise RpcError(Code.INTERNAL, "the message is not valid gzip")

@@ -9,7 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pug_async import Code, FieldViolation, RpcError
-from pug_async.connect import decompress, error_from_json, error_to_json, is_passing, parse_message
+from pug_async.connect import (
+    compress,
+    decompress,
+    error_from_json,
+    error_to_json,
+    is_passing,
+    parse_message,
+)
 from pug_async.connect._protocol import error_from_reply, read_unary, request_headers
 from pug_proto.sdk.events.v1.events_pb2 import BatchCreateResponse
 
@@ -87,11 +94,24 @@ def test_decompression_is_bounded_and_strict():
     for data, coding, code in [
         (packed, "gzip", "resource_exhausted"),
         (gzip.compress(b"x")[:-3], "gzip", "internal"),
+        (gzip.compress(b"x")[:-8] + bytes(4) + (1).to_bytes(4, "little"), "gzip", "internal"),
         (b"x", "br", "unimplemented"),
     ]:
         with pytest.raises(RpcError) as caught:
             decompress(data, coding, 999)
         assert caught.value.code == code
+
+
+@given(st.binary(max_size=300), st.integers(1, 3000), st.integers(-2, 2))
+def test_our_gzip_and_the_standard_librarys_read_each_other(piece, repeats, spare):
+    data = piece * repeats
+    assert gzip.decompress(compress(data)) == data
+    for packed in (compress(data), gzip.compress(data)):
+        if spare >= 0 or not data:
+            assert decompress(packed, "gzip", len(data) + max(spare, 0)) == data
+        else:
+            with pytest.raises(RpcError, match="larger than"):
+                decompress(packed, "gzip", max(0, len(data) + spare))
 
 
 json_values = st.recursive(

@@ -3,11 +3,12 @@
 import os
 import sqlite3
 import time
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
+
+from isal.isal_zlib import crc32
 
 from pug_async._support import sqlite
 from pug_async.pipeline.spool._lock import Lock
@@ -134,7 +135,7 @@ class Store:
         self._unsynced = True
         self._db.execute(
             "INSERT INTO runs (lane, batch, count, queued_at, body, crc) VALUES (?, ?, ?, ?, ?, ?)",
-            (*run, zlib.crc32(run.body)),
+            (*run, crc32(run.body)),
         )
 
     def read(self, lane: str, batch: int) -> bytes:
@@ -142,9 +143,7 @@ class Store:
         rows = self._db.execute(
             "SELECT body, crc FROM runs WHERE lane = ? AND batch = ? ORDER BY id", (lane, batch)
         ).fetchall()
-        if not rows or any(
-            type(body) is not bytes or zlib.crc32(body) != crc for body, crc in rows
-        ):
+        if not rows or any(type(body) is not bytes or crc32(body) != crc for body, crc in rows):
             raise sqlite3.DatabaseError("a batch does not match its checksum")
         return b"".join(body for body, _ in rows)
 
