@@ -86,12 +86,12 @@ class Packer:
             except Exception as error:
                 fates[Fate.FAILED] += 1
                 self._report(lane, call, error)
-                continue
-            if item is None:
-                fates[Fate.WITHDRAWN] += 1
             else:
-                items.append(item)
-                size += len(item)
+                if item is None:
+                    fates[Fate.WITHDRAWN] += 1
+                else:
+                    items.append(item)
+                    size += len(item)
             if clock() > turn_ends:
                 time.sleep(0)
                 turn_ends = clock() + turn
