@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pug_async import InvalidItemError, __version__
-from pug_async.encoding import BeforeSendError, EventEncoder
+from pug_async.encoding import BeforeSendError, EventEncoder, IdentifyEncoder, capture_identify
 from pug_async.encoding._ids import uuid7_source
 from pug_async.pipeline import EVENTS, IDENTIFIES
 from pug_proto.sdk.events.v1.events_pb2 import IncomingEvent
@@ -257,3 +257,29 @@ def test_whatever_identify_is_emitted_passes_the_real_validator(who, traits, ali
     except InvalidItemError:
         return
     assert real_rule_ids(identify) == []
+
+
+trait_values = st.recursive(
+    st.sampled_from([None, True, 0, 1.5, "", "x", float("nan")]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("ab"), inner),
+    max_leaves=4,
+)
+alike_identifies = st.tuples(
+    st.sampled_from(["ann", "bob"]),
+    st.dictionaries(st.sampled_from(["a", "b\0"]), trait_values),
+    st.sampled_from([None, "anon-1", "anon-2"]),
+    st.sampled_from([None, "device"]),
+)
+
+
+@given(st.lists(alike_identifies, min_size=10))
+def test_nothing_of_one_identify_is_left_in_the_next(calls):
+    encoder = IdentifyEncoder()
+    for each in calls:
+        reused = encoder.encode(capture_identify(*each))
+        assert IDENTIFIES.items(reused) == IDENTIFIES.items(identify_bytes(*each))
+
+
+def test_an_empty_trait_keeps_its_type():
+    traits = {"a": {}, "b": [], "c": [{}, []]}
+    assert sent_identify(traits=traits).traits == traits
