@@ -41,19 +41,26 @@ def compare(label, figures, key, unit, target, *, ours=None, higher=False):
     return [label, *shown, f"{ratio:.1f}x", f"{target}x", verdict(ratio >= target)]
 
 
+def far_rate(name, slow, **arguments):
+    """Most peers send one small request at a time, so their rate shows in a shorter burst."""
+    count = 50_000 if name in {*OURS, "Amplitude"} else 5000
+    return measure(name, slow.url, "burst", count, RUNS, **arguments)["rate"]
+
+
 def headline(fast, slow):
     figures = {
         name: measure(name, fast.url, "steady", 15_000, RUNS)
         | measure(name, fast.url, "burst", 50_000, RUNS)
-        | {"far": measure(name, slow.url, "burst", 50_000 if name in FAST_FAR else 5000)["rate"]}
+        | {"far": far_rate(name, slow)}
         for name in SDKS
     }
-    parallel = measure(US, slow.url, "burst", 50_000, RUNS, options={"max_in_flight": 4})["rate"]
+    parallel = far_rate(US, slow, options={"max_in_flight": 4})
     repeats = 2 if QUICK else 100
     with refusing_address() as nowhere:
         down = measure(US, f"http://{nowhere}", "outage", 10_000, repeats=repeats)
     rows = [
         compare("burst of 50,000", figures, "rate", "events/s", 4, higher=True),
+        compare("the same, against our aim", figures, "rate", "events/s", 6, higher=True),
         compare("CPU per event", figures, "cpu", "µs", 2.5),
         compare("the `track` call, median", figures, "call", "µs", 5),
         compare("50 ms per request, in order", figures, "far", "events/s", 1.25, higher=True),
@@ -95,7 +102,7 @@ def other_inputs(fast):
     for workload in list(WORKLOADS)[-1 if QUICK else 1 :]:
         count = 3000 if workload.startswith(("100", "200", "long")) else 15_000
         figures = {
-            name: measure(name, fast.url, "burst", count, workload=workload)
+            name: measure(name, fast.url, "burst", count, RUNS, workload=workload)
             for name in [US, *RIVALS]
         }
         rows.append(compare(workload, figures, "rate", "/s", 2, higher=True))
@@ -115,9 +122,6 @@ def other_inputs(fast):
         )
     print_table(["input", US, "best peer", "ratio", "target", ""], rows)
 
-
-# The others send one small request at a time, so their rate at 50 ms shows in a shorter burst.
-FAST_FAR = {*OURS, "Amplitude"}
 
 if __name__ == "__main__":
     with sink() as fast, sink(0.05) as slow:
