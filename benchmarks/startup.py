@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 from benchmarks.harness import API_KEY, QUICK, print_table, sink, verdict
 
@@ -35,7 +36,7 @@ def milliseconds(*arguments, runs=15):
 def main(url):
     floor = milliseconds("-c", "import aiohttp")
     added = milliseconds("-c", "import aiohttp, pug_async") - floor
-    usage = milliseconds("-m", "pug_async", "--help")
+    usage = milliseconds(Path(sys.executable).with_name("pug-async"), "--help")
     scripts = {name: text.format(key=API_KEY, url=url) for name, text in SCRIPTS.items()}
     ours = milliseconds("-c", scripts.pop("pug-async"))
     peers = ", ".join(

@@ -2,7 +2,7 @@
 # From the repository's root: docker build -f examples/Dockerfile -t pug-worker .
 FROM python:3.13-slim
 
-COPY pyproject.toml README.md LICENSE /src/
+COPY pyproject.toml README.md LICENSE pug_async_usage.py /src/
 COPY pug_async /src/pug_async
 COPY gen /src/gen
 RUN pip install --no-cache-dir "/src[redis,rabbitmq,metrics]" && useradd --create-home worker
