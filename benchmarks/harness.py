@@ -1,6 +1,7 @@
 """What the benchmarks share: the counting sink, fresh processes, and Markdown tables."""
 
 import json
+import statistics
 import subprocess
 import sys
 import time
@@ -52,6 +53,16 @@ def in_fresh_process(module, python=sys.executable, **arguments):
     command = [python, "-m", module, json.dumps(arguments)]
     output = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
     return json.loads(output.splitlines()[-1])
+
+
+def in_turns(measure, names):
+    """Return each name's median figures. They take turns, so a slow minute falls on all alike."""
+    rounds = [{name: measure(name) for name in names} for _ in range(1 if QUICK else 3)]
+
+    def summary(name, key):
+        return (max if key == "lost" else statistics.median)(each[name][key] for each in rounds)
+
+    return {name: {key: summary(name, key) for key in first} for name, first in rounds[0].items()}
 
 
 def peak_memory_mb():

@@ -1,33 +1,22 @@
 """Runs every measurement of the client, and prints the tables."""
 
-import statistics
+from functools import partial
 
 from benchmarks.client.sdks import OURS, PEERS
 from benchmarks.client.workloads import WORKLOADS
-from benchmarks.harness import QUICK, in_fresh_process, print_table, sink, verdict
+from benchmarks.harness import QUICK, in_fresh_process, in_turns, print_table, sink, verdict
 from tests.support import refusing_address
 
 US = "pug-async"
-RUNS = 1 if QUICK else 3
 SDKS = [US, "Segment"] if QUICK else [*OURS, *PEERS]
 RIVALS = [name for name in SDKS if name in PEERS]
 
 
-def measure(sdk, url, scenario, count, runs=1, **arguments):
-    count = min(count, 500) if QUICK else count
-    results = [
-        in_fresh_process(
-            "benchmarks.client.measure",
-            sdk=sdk,
-            url=url,
-            scenario=scenario,
-            count=count,
-            **arguments,
-        )
-        for _ in range(runs)
-    ]
-    medians = {key: statistics.median(result[key] for result in results) for key in results[0]}
-    return medians | {"lost": max(result.get("lost", 0) for result in results)}
+def measure(sdk, url, scenario, count, **arguments):
+    job = {"sdk": sdk, "url": url, "scenario": scenario, **arguments}
+    return in_fresh_process(
+        "benchmarks.client.measure", count=min(count, 500) if QUICK else count, **job
+    )
 
 
 def compare(label, figures, key, unit, target, *, ours=None, higher=False):
@@ -41,20 +30,19 @@ def compare(label, figures, key, unit, target, *, ours=None, higher=False):
     return [label, *shown, f"{ratio:.1f}x", f"{target}x", verdict(ratio >= target)]
 
 
-def far_rate(name, slow, **arguments):
+def far_rate(name, slow):
     """Most peers send one small request at a time, so their rate shows in a shorter burst."""
-    count = 50_000 if name in {*OURS, "Amplitude"} else 5000
-    return measure(name, slow.url, "burst", count, RUNS, **arguments)["rate"]
+    sdk, options = (US, {"max_in_flight": 4}) if name == "parallel" else (name, {})
+    count = 50_000 if sdk in {*OURS, "Amplitude"} else 5000
+    return {"far": measure(sdk, slow.url, "burst", count, options=options)["rate"]}
 
 
 def headline(fast, slow):
-    figures = {
-        name: measure(name, fast.url, "steady", 15_000, RUNS)
-        | measure(name, fast.url, "burst", 50_000, RUNS)
-        | {"far": far_rate(name, slow)}
-        for name in SDKS
-    }
-    parallel = far_rate(US, slow, options={"max_in_flight": 4})
+    steady = in_turns(lambda name: measure(name, fast.url, "steady", 15_000), SDKS)
+    burst = in_turns(lambda name: measure(name, fast.url, "burst", 50_000), SDKS)
+    far = in_turns(lambda name: far_rate(name, slow), [*SDKS, "parallel"])
+    figures = {name: steady[name] | burst[name] | far[name] for name in SDKS}
+    parallel = far["parallel"]["far"]
     repeats = 2 if QUICK else 100
     with refusing_address() as nowhere:
         down = measure(US, f"http://{nowhere}", "outage", 10_000, repeats=repeats)
@@ -101,10 +89,8 @@ def other_inputs(fast):
     rows = []
     for workload in list(WORKLOADS)[-1 if QUICK else 1 :]:
         count = 3000 if workload.startswith(("100", "200", "long")) else 15_000
-        figures = {
-            name: measure(name, fast.url, "burst", count, RUNS, workload=workload)
-            for name in [US, *RIVALS]
-        }
+        burst = partial(measure, url=fast.url, scenario="burst", count=count, workload=workload)
+        figures = in_turns(burst, [US, *RIVALS])
         rows.append(compare(workload, figures, "rate", "/s", 2, higher=True))
     if not QUICK:
         figures = {name: measure(name, fast.url, "trickle", 5) for name in [US, *RIVALS]}

@@ -8,5 +8,6 @@ from the call to `submit` until the handler starts in a worker in another proces
 The relay sends a backlog of the client's batches to the loopback sink, and is set beside the same
 client sending straight to that sink. arq and saq need an older redis-py, so they take part only if
 `OLD_REDIS_PYTHON` names the Python of an environment that has them. Behind a million waiting tasks,
-the bulk submit passes 2^20 keys, where Redis doubles its tables.
+the bulk submit passes 2^20 keys, where Redis doubles its tables. The rates on Redis are medians of
+three runs in turns, and the rest are single runs.
 """

@@ -2,7 +2,7 @@ import os
 import sys
 import tempfile
 
-from benchmarks.harness import QUICK, in_fresh_process, print_table, sink, verdict
+from benchmarks.harness import QUICK, in_fresh_process, in_turns, print_table, sink, verdict
 from tests.support.brokers import rabbitmq_server, redis_server
 
 US = "pug-async"
@@ -43,21 +43,20 @@ def against_best(what, key, ours, peers, times):
 
 
 def redis():
-    ours = on_redis("throughput", name=US, count=COUNT)
-    peers = {
-        name: on_redis("throughput", name=name, count=FEW) for name in ("taskiq", "FastStream")
-    }
+    jobs = {US: {"count": COUNT}, "taskiq": {"count": FEW}, "FastStream": {"count": FEW}}
     if python := os.environ.get("OLD_REDIS_PYTHON"):
-        for name in ("arq", "saq"):
-            peers[name] = on_redis("throughput", python=python, name=name, count=FEW // 2)
+        jobs |= {name: {"count": FEW // 2, "python": python} for name in ("arq", "saq")}
+    peers = in_turns(lambda name: on_redis("throughput", name=name, **jobs[name]), jobs)
+    ours = peers.pop(US)
     print_rates("Redis", {US: ours, **peers})
     goals = {"drain": 4, "callers": 2, "singly": 0.8, "bulk": 1}
     return [against_best(f"Redis: {COLUMNS[k]}", k, ours, peers, n) for k, n in goals.items()]
 
 
 def backlog():
-    empty = on_redis("throughput", name=US, count=COUNT)
-    deep = on_redis("throughput", name=US, count=COUNT, backlog=BACKLOG)
+    empty, deep = in_turns(
+        lambda waiting: on_redis("throughput", name=US, count=COUNT, backlog=waiting), [0, BACKLOG]
+    ).values()
     print_rates("Redis", {"starting empty": empty, f"with {BACKLOG:,} waiting": deep})
     return [
         target(
@@ -70,9 +69,8 @@ def backlog():
 def rabbitmq():
     with rabbitmq_server() as server, redis_server() as store:
         common = {"job": "throughput", "singly": False, "count": FEW}
-        measure(
-            **common | {"count": FEW // 2}, name=US, url=server.fresh_url()
-        )  # Warms the server.
+        # Warms the server.
+        measure(**common | {"count": FEW // 2}, name=US, url=server.fresh_url())
         peers = {
             "FastStream": measure(**common | {"count": 2 * FEW}, name="FastStream", url=server.url)
         }
