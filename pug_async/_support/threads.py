@@ -6,6 +6,7 @@ They are daemons, start on demand and end when they have nothing to do, so they 
 import asyncio
 import heapq
 import itertools
+import sys
 import threading
 import time
 from collections.abc import Callable, Coroutine
@@ -28,6 +29,16 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
         return asyncio.get_running_loop()
     except RuntimeError:
         return None
+
+
+def check_threads_run() -> None:
+    """Raise ``RuntimeError`` if the interpreter is being torn down, as a ``__del__`` may find it.
+
+    Other threads have then been stopped for good, with whatever locks they held, and before
+    Python 3.12 starting another never returns.
+    """
+    if sys.is_finalizing():
+        raise RuntimeError("Python is shutting down: make this call earlier, as from atexit")
 
 
 def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
@@ -96,6 +107,8 @@ class Worker:
             self._changed.notify()
 
     def _add(self, delay: float, future: Future[Any], job: Callable[[], Any]) -> bool:
+        if sys.is_finalizing():
+            return False
         with self._changed:
             if not self._alive:
                 try:
@@ -158,6 +171,7 @@ class LoopThread:
 
     def start(self) -> asyncio.AbstractEventLoop:
         """Return the loop, which then runs until ``retire``."""
+        check_threads_run()
         with self._lock:
             self._retired = False
             return self._ensure_loop()

@@ -1,6 +1,7 @@
 """The parts of the path, joined, and their life: starting on use, flushing and closing."""
 
 import asyncio
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -104,11 +105,12 @@ class Pipeline:
     def can_block(self) -> bool:
         """False in our own threads, and in a signal handler that interrupted one of our calls.
 
-        Waiting for the packer there would be waiting for oneself.
+        Waiting for the packer there would be waiting for oneself. It is also false in a ``__del__``
+        during the interpreter's teardown, when no other thread runs and everything is closed.
         """
         locks: list[Any] = [self._lock, *(intake.lock for intake in self.intakes.values())]
         in_worker = self._packing.is_current or self._clerk.is_current
-        return not in_worker and not any(lock._is_owned() for lock in locks)
+        return not (in_worker or sys.is_finalizing() or any(lock._is_owned() for lock in locks))
 
     def pack_now(self) -> None:
         """Block until the intake is packed, for a caller that found it full and cannot await.

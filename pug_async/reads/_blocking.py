@@ -1,11 +1,12 @@
 """The reads without ``await``: each async method, run on the client's own loop."""
 
 import asyncio
+import sys
 from collections.abc import Callable, Coroutine, Generator
 from functools import wraps
 from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 
-from pug_async._support.threads import running_loop
+from pug_async._support.threads import check_threads_run, running_loop
 from pug_async.reads._listing import Listing
 from pug_async.reads._pages import Pages
 from pug_async.reads._reader import Reader
@@ -32,6 +33,7 @@ class BlockingReads:
 
     def _run(self, coroutine: Coroutine[Any, Any, _T]) -> _T:
         try:
+            check_threads_run()
             self._reader.transport()  # A client that cannot read must start nothing.
             loop = self._session_loop
             if loop and (loop is running_loop() or not loop.is_running()):
@@ -59,7 +61,7 @@ class BlockingReads:
             loop, thread = self._session_loop, self._reader.pipeline.own_thread
             if loop and loop.is_running():
                 asyncio.run_coroutine_threadsafe(pages.close(), loop)
-            elif thread.loop and not loop:
+            elif thread.loop and not loop and not sys.is_finalizing():
                 thread.submit(pages.close())
 
 

@@ -335,3 +335,44 @@ async def test_an_exit_waits_for_a_slow_hook_and_counts_what_a_stuck_one_costs(s
         pass
     assert numbers(server) == list(range(kept))
     assert ("Exiting with 40 calls lost" in complaint) == (not kept)
+
+
+@pytest.mark.parametrize("used", [False, True])
+def test_a_finaliser_that_runs_as_python_is_torn_down_never_hangs(server, used):
+    output = run_cleanly(f"""
+        class Owner:
+            pug = pug_async.SyncClient()
+
+            def __del__(self):
+                print(self.pug.flush().pending, self.pug.persist(), self.pug.close().pending)
+                try:
+                    self.pug.profiles.exists("u")
+                except RuntimeError as error:
+                    print(error)
+
+        owner = Owner()
+        if {used}:
+            owner.pug.track("u", "k", {{"n": 1}})
+    """)
+    assert output.startswith("0 False 0\nPython is shutting down")
+    assert numbers(server) == [1] * used
+
+
+def test_a_list_that_is_dropped_at_teardown_needs_no_lock_of_a_stopped_thread(server):
+    output = run_cleanly("""
+        import atexit, threading
+        pug = pug_async.SyncClient()
+        pug.identify("u")
+        pug.flush()
+        people = pug.profiles.list()
+        print(next(people).external_id)
+
+        pug_async.pipeline.process.exit()
+        atexit._clear()
+        thread = pug._pipeline.own_thread
+        thread.start()
+        stopped = threading.Thread(target=thread._lock.acquire)
+        stopped.start()
+        stopped.join()
+    """)
+    assert output == "u\n"

@@ -50,7 +50,9 @@ def test_a_nested_property_matches_in_any_order_and_with_matchers(pug_sync_recor
         assert_tracked(pug_sync_recorder, "u", "made", {"cart": cart}, times=times)
 
 
-def test_the_message_says_when_nothing_sends_to_the_server(pug_server):
+def test_the_message_says_when_nothing_sends_to_the_server(pug_server, monkeypatch):
+    # An earlier test's client may have had a server on the same port.
+    monkeypatch.setattr("pug_async.pipeline.process.members", list)
     with pytest.raises(AssertionError, match="pug_shared_server"):
         assert_tracked(pug_server, "ada", "seen")
 
