@@ -37,15 +37,27 @@ class _Server:
             self._process = None
 
     def _launch(self, command, greeting, **options):
-        self._process = subprocess.Popen(command, start_new_session=True, **_QUIET, **options)
-        deadline = time.monotonic() + 120
+        log = self.folder / "output.txt"
+        with log.open("a") as output:
+            streams = _QUIET | {"stdout": output, "stderr": output}
+            for _ in range(3):  # Now and then RabbitMQ exits while it boots.
+                self._process = subprocess.Popen(
+                    command, start_new_session=True, **streams, **options
+                )
+                if self._answers(greeting):
+                    return
+                self.kill()
+        raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()[-3000:]}")
+
+    def _answers(self, greeting):
+        deadline = time.monotonic() + 55
         while self._process.poll() is None and time.monotonic() < deadline:
             with suppress(OSError), socket.create_connection(("127.0.0.1", self.port), 5) as probe:
                 probe.sendall(greeting)
                 if (reply := probe.recv(64)) and b"LOADING" not in reply:
-                    return
+                    return True
             time.sleep(0.02)
-        raise RuntimeError(f"{command[0]} did not start")
+        return False
 
     def _certificates(self):
         """Return the files of an authority, and of a certificate with its key."""
