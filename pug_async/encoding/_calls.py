@@ -8,12 +8,10 @@ from typing import Any
 
 from pug_async._support.snapshot import snapshot
 from pug_async.encoding._typed import capture_typed
-from pug_async.scope import Scope, current_frame
+from pug_async.scope import Scope, current_scope
 
 EventCall = tuple[int, Scope | None, Any, Any, Any, Any, Any, Any, Any]
 IdentifyCall = tuple[int, Scope | None, Any, Any, Any, Any]
-
-_frame = current_frame.get
 
 
 def capture_event(
@@ -28,7 +26,7 @@ def capture_event(
     """Take a ``track`` call as it is now. Never raises."""
     return (
         time_ns(),
-        _frame().scope,
+        current_scope(),
         distinct_id,
         kind if type(kind) is str else capture_typed(kind),
         snapshot(properties),
@@ -43,4 +41,4 @@ def capture_identify(
     external_id: object, traits: object, anonymous_id: object, device_id: object
 ) -> IdentifyCall:
     """Take an ``identify`` call as it is now. Never raises."""
-    return time_ns(), _frame().scope, external_id, snapshot(traits), anonymous_id, device_id
+    return time_ns(), current_scope(), external_id, snapshot(traits), anonymous_id, device_id

@@ -81,11 +81,12 @@ class Frame:
 
 NO_FRAME = Frame(None)
 current_frame: ContextVar[Frame] = ContextVar("pug_async.scope", default=NO_FRAME)
+_get_frame = current_frame.get
 
 
 def current_scope() -> Scope | None:
     """Return the values in force now. Later changes to the context do not alter them."""
-    return current_frame.get().scope
+    return _get_frame().scope
 
 
 @contextmanager
