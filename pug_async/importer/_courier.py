@@ -38,7 +38,7 @@ class Courier:
         self._reports: asyncio.Queue[Undelivered] = asyncio.Queue()
         self._paused: asyncio.Future[PugError] = loop.create_future()
         self._pipeline = Pipeline(
-            Settings(destination=route.destination, kept_elsewhere=True, ends_on_pause=True),
+            Settings(destination=route.destination, kept_elsewhere=True, logs_pauses=False),
             route.make_sink,
             on_error=lambda report: call_on(loop, lambda: self._hear(report)),
         )

@@ -13,7 +13,7 @@ class Health:
 
     def __init__(self, settings: Settings, ledger: Ledger, reporter: Reporter) -> None:
         self._destination = settings.destination
-        self._logs_pauses = not settings.ends_on_pause
+        self._logs_pauses = settings.logs_pauses
         self._paused = ledger.paused
         self._reporter = reporter
         self._down: set[Lane] = set()
@@ -28,14 +28,14 @@ class Health:
 
     def paused(self, lane: Lane, error: PugError) -> None:
         """An attempt failed, and so will the next until somebody mends the set-up."""
-        if not self._paused and self._logs_pauses:
-            logger.error(
-                "Delivery to %s is paused (%s). Check the key and the address. Events are kept,"
-                " and tried again about once a minute.",
-                self._destination,
-                error,
-            )
         if not self._paused:
+            if self._logs_pauses:
+                logger.error(
+                    "Delivery to %s is paused (%s). Check the key and the address. Events are kept,"
+                    " and tried again about once a minute.",
+                    self._destination,
+                    error,
+                )
             self._reporter.report(lane, Reason.PAUSED, error, 0)
         self._down.add(lane)
         self._paused.add(lane)

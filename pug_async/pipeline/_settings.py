@@ -22,8 +22,8 @@ class Settings:
     close_timeout: float = 5.0
     kept_elsewhere: bool = False
     """What is pending at close is still in a broker or a file, so there is nothing to warn of."""
-    ends_on_pause: bool = False
-    """The owner raises when the set-up is wrong, so the log must not promise more attempts."""
+    logs_pauses: bool = True
+    """False if the owner raises at a wrong set-up, since the log's line promises more attempts."""
 
     backoff: Backoff = field(default_factory=Backoff)
     longest_retry_after: float = 300.0
