@@ -74,8 +74,8 @@ async def test_a_dead_siblings_events_go_to_one_live_client_with_no_restart(serv
     assert (numbers(server), len(server.requests)) == ([0, 1], 2)
 
 
-async def test_events_never_go_to_another_endpoint(server):
-    await (lost := Client(endpoint=f"http://127.0.0.1:{free_port()}")).track("u", "k")
+async def test_events_never_go_to_another_endpoint(server, nowhere):
+    await (lost := Client(endpoint=f"http://{nowhere}")).track("u", "k")
     assert await lost.close(0) == FlushResult(pending=1)
     async with Client() as other:
         assert await other.flush() == FlushResult()

@@ -11,7 +11,6 @@ from protobuf.wkt import Any
 import pug_async
 from pug_async.connect import STATUS_OF_CODE, Transport
 from pug_proto.google.rpc.error_details_pb2 import BadRequest, ErrorInfo, RequestInfo
-from tests.support import free_port
 from tests.support.connectrpc_server import KEY, serve
 
 BATCH_CREATE = "/sdk.events.v1.EventsService/BatchCreate"
@@ -111,7 +110,7 @@ async def test_what_is_not_a_connect_server_never_looks_like_success(reply, code
         assert (await failure_at(f"http://127.0.0.1:{port}")).code == code
 
 
-async def test_a_closed_port_is_unavailable():
-    error = await failure_at(f"http://127.0.0.1:{free_port()}")
+async def test_a_closed_port_is_unavailable(nowhere):
+    error = await failure_at(f"http://{nowhere}")
     assert error.code == "unavailable"
     assert isinstance(error.__cause__, ConnectionRefusedError)

@@ -3,7 +3,7 @@ import pytest
 from pug_async.console import Console
 from pug_async.tasks import Worker
 from tests.console.support import Api, dead_letters, shop, work_until
-from tests.support import eventually, free_port
+from tests.support import eventually
 
 with_status = pytest.mark.parametrize("app", ["sqlite", "redis", "rabbitmq"], indirect=True)
 everywhere = pytest.mark.parametrize(
@@ -117,8 +117,8 @@ async def test_bad_input_gets_a_clear_error(api):
     assert not any((await api.get("stats"))["counts"].values())
 
 
-async def test_a_broker_that_is_down_is_reported_without_its_password(http):
-    async with shop(f"redis://:hunter2@127.0.0.1:{free_port()}") as app, Console(app) as console:
+async def test_a_broker_that_is_down_is_reported_without_its_password(http, nowhere):
+    async with shop(f"redis://:hunter2@{nowhere}") as app, Console(app) as console:
         api = Api(http, console.url)
         told = [await api.get("about"), await api.get("stats", 503)]
         async with http.get(f"{console.url}/healthz") as reply:

@@ -10,7 +10,6 @@ import pytest
 from redis.asyncio import Redis
 
 from pug_async.tasks import App, BrokerError, Worker
-from tests.support import free_port
 from tests.support.brokers import PASSWORD
 from tests.support.client import run_cleanly
 
@@ -53,13 +52,13 @@ async def test_own_connections_are_used_and_left_open(redis, rabbitmq, tmp_path)
         assert await connection.channel()
 
 
-async def test_passwords_reach_no_log_or_error(redis, rabbitmq, caplog):
+async def test_passwords_reach_no_log_or_error(redis, rabbitmq, caplog, nowhere):
     caplog.set_level(logging.DEBUG)
     await round_trip(rabbitmq.fresh_url(), redis.fresh_url())
     said = []
     for server in (redis, rabbitmq):
         wrong = server.url.replace(PASSWORD, f"{PASSWORD}-wrong")
-        for url in (wrong, server.url.replace(f":{server.port}", f":{free_port()}")):
+        for url in (wrong, server.url.replace(f"127.0.0.1:{server.port}", nowhere)):
             async with App(url) as app:
                 with pytest.raises(BrokerError) as caught:
                     await app.submit("echo")
