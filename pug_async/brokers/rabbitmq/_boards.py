@@ -55,9 +55,8 @@ class Board:
             for note in everything:
                 if note.delivery.delivery_tag not in kept:
                     await channel.basic_ack(note.delivery.delivery_tag, wait=False)
-            if kept:
-                await channel.basic_nack(max(kept), multiple=True, requeue=True)
-                await self._until_back(channel, len(kept))
+            if everything:  # A channel that closes may drop its last acknowledgements.
+                await self._put_to_rest(channel)
 
     async def read(self) -> dict[str, bytes]:
         """Return the notes' bodies."""
@@ -93,8 +92,10 @@ class Board:
                     return
             await asyncio.sleep(random.uniform(0.005, 0.05))
 
-    async def _count(self, channel: Channel) -> int:
-        return int((await channel.queue_declare(self._name, passive=True)).message_count)
+    async def _count(self, channel: Channel) -> tuple[int, int]:
+        """Return the messages that are ready, and the consumers."""
+        found = await channel.queue_declare(self._name, passive=True)
+        return found.message_count, found.consumer_count
 
     async def _take_all(self, channel: Channel) -> list[Any]:
         notes: list[Any] = []
@@ -104,7 +105,7 @@ class Board:
             notes.append(note)
             arrived.set()
 
-        expected, tags = await self._count(channel), []
+        expected, tags = await self._put_to_rest(channel), []
         while len(notes) < expected:
             # A quorum queue sends one consumer at most 2000 that it has not acknowledged.
             enough = min(expected, len(notes) + 2000)
@@ -112,19 +113,26 @@ class Board:
             while len(notes) < enough:
                 arrived.clear()
                 try:
-                    await asyncio.wait_for(arrived.wait(), 0.25)
+                    async with asyncio.timeout(0.25):
+                        await arrived.wait()
                 except TimeoutError:  # Some may have expired since they were counted.
-                    if self._arguments is not QUORUM and not await self._count(channel):
+                    if self._arguments is not QUORUM and not (await self._count(channel))[0]:
                         enough = expected = 0
         for tag in tags:
             await channel.basic_cancel(tag)
         return sorted(notes, key=stamp_of)
 
-    async def _until_back(self, channel: Channel, count: int) -> None:
-        """Hold the lock until the next reader would find them."""
-        for _ in range(50):
-            if await self._count(channel) >= count:
-                return
+    async def _put_to_rest(self, channel: Channel) -> int:
+        """Give back what we hold, wait until nobody holds a note, and return how many there are.
+
+        A reader that is cancelled or killed loses the lock before its notes are back. A quorum
+        queue counts it as a consumer until they are.
+        """
+        while True:
+            await channel.basic_nack(0, multiple=True, requeue=True)
+            ready, consumers = await self._count(channel)
+            if not consumers:
+                return ready
             await asyncio.sleep(0.005)
 
 

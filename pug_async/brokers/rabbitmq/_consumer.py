@@ -11,7 +11,7 @@ from pamqp.commands import Basic
 
 from pug_async.brokers._interface import LONGEST_WAIT, Consumer, Store
 from pug_async.brokers._messages import PLAIN, Change, Delivery, Message, Route, TaskState
-from pug_async.brokers.rabbitmq._server import Channel, Server, close_channel
+from pug_async.brokers.rabbitmq._server import Channel, Server
 from pug_async.brokers.rabbitmq._topology import IN_ORDER, Topology
 from pug_async.brokers.rabbitmq._wire import received
 
@@ -102,7 +102,7 @@ class RabbitConsumer(Consumer):
                     await self._send([delivery.message for delivery in fresh])
                     await self._ack(fresh)
         finally:
-            await close_channel(self._channel)
+            await self._server.close_channel(self._channel)
 
     async def _arrives_within(self, seconds: float) -> bool:
         self._arrived.clear()
@@ -124,7 +124,7 @@ class RabbitConsumer(Consumer):
         self._lost |= bool(self._unacked)
         if self._channel:
             self._server.declared.clear()  # The queue's deletion may be why we are here.
-        await close_channel(self._channel)
+        await self._server.close_channel(self._channel)
         self._channel, self._tag, self._ready, self._unacked = None, "", deque(), {}
         async with self._server.guard():
             await self._topology.queue(self._queue, self._route)

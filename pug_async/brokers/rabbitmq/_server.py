@@ -5,7 +5,7 @@ We work on the aiormq channels under aio-pika, whose own messages cost more than
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
@@ -15,9 +15,11 @@ from aiormq.exceptions import AMQPError, DeliveryError
 from pamqp.exceptions import PAMQPException
 from yarl import URL
 
+from pug_async._support.cancellation import KeepCancellation
 from pug_async._support.settings import redact
 from pug_async.brokers._errors import BrokerError
 from pug_async.brokers._urls import TIME_LIMIT, split_options
+from pug_async.brokers.rabbitmq._scratch import Errands, Scratch, close_quietly
 
 _FAILURES = (AMQPError, PAMQPException, OSError, EOFError, RuntimeError)
 
@@ -73,9 +75,7 @@ class _Connection:
     async def close(self) -> None:
         if self._url and (connection := self._current):
             self._current = None
-            with suppress(Exception):
-                async with asyncio.timeout(2):
-                    await connection.close()
+            await close_quietly(connection)
 
     def _underlying(self) -> Any:
         transport = self._current.transport if self._current else None
@@ -96,6 +96,7 @@ class Server:
         self._publishing, self._consuming = _Connection(target.given), _Connection(target.given)
         self._opening = asyncio.Lock()
         self._publisher: Channel = None
+        self._closing = Errands()
         self.declared: set[object] = set()
         """What is known to exist. It is forgotten after any failure."""
 
@@ -104,7 +105,8 @@ class Server:
         """Give a block a time limit, and turn its failure into ``BrokerError``."""
         try:
             async with asyncio.timeout(limit):
-                yield
+                with KeepCancellation():
+                    yield
         except BrokerError:
             raise
         except (Exception, asyncio.CancelledError) as error:
@@ -130,11 +132,12 @@ class Server:
     @asynccontextmanager
     async def scratch(self) -> AsyncIterator[Channel]:
         """Give a block a channel of its own, since a refusal closes one."""
-        channel = await self.channel()
+        channel = Scratch(await self.channel())
         try:
             yield channel
         finally:
-            await close_channel(channel)
+            closing = self._closing.start(channel.close())
+        await asyncio.wait([closing])
 
     async def publisher(self) -> Channel:
         """Return the channel that publishing shares."""
@@ -144,18 +147,15 @@ class Server:
                 self._publisher = await self.channel()
         return self._publisher
 
+    async def close_channel(self, channel: Channel) -> None:
+        """Close a channel, even if cancelled. What it has not acknowledged goes back."""
+        if channel is not None and not channel.is_closed:
+            await asyncio.wait([self._closing.start(close_quietly(channel))])
+
     async def close(self) -> None:
-        """Close the connections, if they are ours."""
-        await close_channel(self._publisher)
+        """Close our channels, and the connections if they are ours."""
+        await asyncio.gather(self.close_channel(self._publisher), self._closing.finish())
         await asyncio.gather(self._consuming.close(), self._publishing.close())
-
-
-async def close_channel(channel: Channel) -> None:
-    """Close a channel in any state. What it has not acknowledged goes back to its queue."""
-    if channel is not None and not channel.is_closed:
-        with suppress(Exception):
-            async with asyncio.timeout(2):
-                await channel.close()
 
 
 def _reason(error: BaseException) -> str:

@@ -13,6 +13,7 @@ from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import ConnectionError as RedisConnectionError
 from redis.exceptions import NoScriptError, RedisError
 
+from pug_async._support.cancellation import KeepCancellation
 from pug_async._support.settings import redact
 from pug_async.brokers._errors import BrokerError
 from pug_async.brokers._urls import TIME_LIMIT, split_options
@@ -114,15 +115,16 @@ class Server:
 
     async def _send(self, command: bytes) -> Any:
         pool: Any = self.client.connection_pool
-        connection = self._idle.pop() if self._idle else await pool.get_connection()
-        try:
-            await connection.send_packed_command(command, check_health=False)
-            reply = await connection.read_response(disable_decoding=True)
-        except BaseException:
-            await connection.disconnect(nowait=True)
-            await pool.release(connection)
-            raise
-        self._idle.append(connection)
+        with KeepCancellation():
+            connection = self._idle.pop() if self._idle else await pool.get_connection()
+            try:
+                await connection.send_packed_command(command, check_health=False)
+                reply = await connection.read_response(disable_decoding=True)
+            except BaseException:
+                await connection.disconnect(nowait=True)
+                await pool.release(connection)
+                raise
+            self._idle.append(connection)
         return reply
 
     async def _give_back(self) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from redis.exceptions import RedisError
 
+from pug_async._support.cancellation import KeepCancellation
 from pug_async.brokers._interface import Store
 from pug_async.brokers._messages import Change, Message, Record, TaskState
 from pug_async.brokers.redis._server import Server
@@ -91,9 +92,11 @@ class RedisStore(Store):
     async def news(self) -> AsyncGenerator[Sequence[str], None]:
         try:
             async with self._server.client.pubsub() as channel:
-                await channel.subscribe(f"{self._server.prefix}news")
+                with KeepCancellation():
+                    await channel.subscribe(f"{self._server.prefix}news")
                 while True:
-                    told = await channel.get_message(timeout=5.0)
+                    with KeepCancellation():
+                        told = await channel.get_message(timeout=5.0)
                     yield json.loads(told["data"]) if told and told["type"] == "message" else ()
         except (RedisError, OSError) as error:
             raise self._server.failure(error) from error
