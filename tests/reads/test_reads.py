@@ -12,6 +12,7 @@ import pytest
 
 import pug_async
 from pug_async import RpcError, to_dict
+from tests.support.cancelling import heeds_every_cancellation
 
 HOUR = timedelta(hours=1)
 
@@ -120,3 +121,12 @@ async def test_a_disabled_client_says_so():
 def test_importing_builds_no_read_types():
     code = "import sys, pug_async; print([m for m in sys.modules if 'pug_proto.shared' in m])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+@pytest.mark.usefixtures("people")
+async def test_a_read_can_be_cancelled_at_any_point(pug):
+    async def read():
+        await pug.profiles.get_by_external_id(7)
+        assert len([each async for each in pug.profiles.list()]) == 230
+
+    await heeds_every_cancellation(read)

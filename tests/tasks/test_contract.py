@@ -233,3 +233,21 @@ async def test_a_claim_is_kept_by_a_slow_owner_and_lost_by_a_dead_one(broker):
     await asyncio.sleep(3.1)
     assert await once(broker.store, "k", act, 60, lease=3) == await first == b"done"
     assert calls == [1]
+
+
+@pytest.mark.parametrize("place", ["rabbitmq+nothing"], indirect=True)
+@pytest.mark.parametrize("settled", [0, 499])
+async def test_acknowledgements_just_before_closing_are_not_lost(broker, settled):
+    """Whether they are for what was settled, or for what was sent ahead and is queued anew."""
+    await broker.publish([task() for _ in range(500)])
+    consumer = broker.consumer("q", "w", lease=30, prefetch=500)
+    _, *rest = await take(consumer, 1 + settled)
+    await eventually(lambda: len(consumer._unacked) == 500)
+    await succeed(consumer, rest)
+    await consumer.close()
+
+    async def all_back():
+        waiting = (await broker.depths())["q"].waiting
+        return waiting >= 500 - settled and waiting
+
+    assert await eventually(all_back) == 500 - settled

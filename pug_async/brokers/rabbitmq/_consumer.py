@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from pamqp.commands import Basic
@@ -100,7 +101,7 @@ class RabbitConsumer(Consumer):
                 fresh = [d for d in self._ready if (plain or d.message.meta) and not d.redelivered]
                 if fresh and not self._queue.startswith(IN_ORDER):
                     await self._send([delivery.message for delivery in fresh])
-                    await self._ack(fresh)
+                    await self._ack_and_return_the_rest(fresh)
         finally:
             await self._server.close_channel(self._channel)
 
@@ -161,6 +162,14 @@ class RabbitConsumer(Consumer):
                 for tag in tags:
                     if tag > leading:
                         await channel.basic_ack(tag, wait=False)
+
+    async def _ack_and_return_the_rest(self, deliveries: Sequence[Delivery]) -> None:
+        """One frame for each run, since a closing channel drops what its queue has yet to take."""
+        tags, channel = {delivery.receipt[1] for delivery in deliveries}, self._channel
+        async with self._server.guard():
+            for done, (*_, last) in groupby(list(self._unacked), tags.__contains__):
+                answer = channel.basic_ack if done else channel.basic_nack
+                await answer(last, multiple=True, wait=False)
 
 
 def _by_way_of_a_delay(message: Message) -> Message:
