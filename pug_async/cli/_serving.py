@@ -105,6 +105,7 @@ async def _serve(
 
     def follow(parent: Connection) -> None:
         with suppress(EOFError, OSError):
+            parent.send_bytes(b"started")
             parent.recv_bytes()
         stop()
 
@@ -120,7 +121,6 @@ async def _serve(
                 "%s %s is taking from %s on %s", role, service.id, queues, service.destination
             )
         if parent:
-            parent.send_bytes(b"started")
             threading.Thread(target=follow, args=(parent,), daemon=True).start()
         ends = [asyncio.create_task(service.wait()) for service in services]
         await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
@@ -137,6 +137,16 @@ def _child(build: Build, args: argparse.Namespace, index: int, parent: Connectio
         sys.exit(f"pug-async: {error}")
 
 
+def _refuses_to_start(process: Any, pipe: Connection) -> bool:
+    """Wait for a child to start or to end. One that exits has said why. A killed one has not."""
+    try:
+        pipe.recv_bytes()
+    except (EOFError, OSError):
+        process.join()
+        return bool(process.exitcode >= 0)
+    return False
+
+
 def _supervise(build: Build, args: argparse.Namespace) -> int:
     """A child stops when its pipe closes, so none outlives a supervisor that is killed."""
     context = multiprocessing.get_context("spawn")
@@ -151,10 +161,7 @@ def _supervise(build: Build, args: argparse.Namespace) -> int:
 
     _on_signal(stopping.set)
     children = [start(index) for index in range(args.processes)]
-    try:
-        for _, pipe in children:
-            pipe.recv_bytes()
-    except (EOFError, OSError):  # It could not start, and has said why.
+    if any(_refuses_to_start(*child) for child in children):
         status = int(not stopping.is_set())
         stopping.set()
     while not stopping.is_set():

@@ -59,6 +59,25 @@ async def test_processes_are_restarted_and_end_with_their_supervisor(place, app,
     assert [each.pid for each in await app.admin.workers()] == [victim]
 
 
+async def test_a_process_killed_while_it_starts_is_restarted(place, app, command, tmp_path):
+    async def settled():
+        return supervisor.poll() is not None or len(await app.admin.workers()) == 2
+
+    (tmp_path / "unlucky.py").write_text(
+        "import contextlib, multiprocessing, os\n"
+        "from doomed import app\n"
+        "if multiprocessing.parent_process():\n"
+        "    with contextlib.suppress(FileExistsError):\n"
+        "        os.mkdir('first')\n"
+        "        os.kill(os.getpid(), 9)\n"
+    )
+    supervisor = command(place, "worker", "unlucky:app", "--processes", 2)
+    await eventually(settled, 60)
+    supervisor.terminate()
+    assert await status_of(supervisor) == 0
+    assert "ended with status -9" in supervisor.log()
+
+
 @pytest.mark.parametrize("arguments", [["relay"], ["worker", "doomed:app", "--relay"]])
 async def test_a_relay_holds_the_only_key(place, command, arguments):
     async with DevServer() as server, Client(broker=place.url) as pug:
