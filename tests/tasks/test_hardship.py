@@ -100,7 +100,7 @@ async def test_a_stop_while_a_batch_becomes_tasks_repeats_no_event(place, app, m
             await first.wait()
     await track("last")
     async with Worker(app, concurrency=1):
-        await eventually(lambda: seen["last"])
+        await eventually(lambda: seen["first"] and seen["last"])  # One sent back may run late.
     assert seen == {"first": 1, "last": 1}
 
 
