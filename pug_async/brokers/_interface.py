@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import AsyncGenerator, Sequence
 
+from pug_async.brokers._errands import Errands
 from pug_async.brokers._messages import Change, Delivery, Depth, Message, Record, Route, TaskState
 from pug_async.brokers._waiters import Waiters
 
@@ -51,7 +52,7 @@ class Store(ABC):
 
     def __init__(self) -> None:
         self.waiters = Waiters(self.news)
-        self.acting: set[asyncio.Task[object]] = set()
+        self.acting = Errands()
 
     @abstractmethod
     async def write(self, changes: Sequence[Change], *, new: bool = False) -> None:
@@ -100,10 +101,9 @@ class Store(ABC):
 
     async def close(self) -> None:
         """Let go of connections."""
-        if self.acting:
-            for unfinished in (await asyncio.wait(self.acting, timeout=_PATIENCE))[1]:
-                unfinished.cancel()
-                await asyncio.wait([unfinished], timeout=1)
+        for unfinished in await self.acting.wait(_PATIENCE):
+            unfinished.cancel()
+            await asyncio.wait([unfinished], timeout=1)
         await self.waiters.close()
 
 

@@ -56,9 +56,7 @@ async def see_through(store: Store, steps: Coroutine[Any, Any, _T]) -> _T:
 
     The store owns them, and waits a little for them on closing.
     """
-    acting = asyncio.create_task(steps)
-    store.acting.add(acting)
-    acting.add_done_callback(store.acting.discard)
+    acting = store.acting.start(steps)
     try:
         await asyncio.wait([acting])
     except asyncio.CancelledError:

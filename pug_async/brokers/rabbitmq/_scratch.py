@@ -6,45 +6,21 @@ channel with its messages and its locks. So each of these runs in a task of its 
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
+from pug_async.brokers._errands import Errands
 from pug_async.brokers._urls import TIME_LIMIT
 
-_TO_CLOSE = 2.0
+TO_CLOSE = 2.0
 
 
 async def close_quietly(opened: Any) -> None:
     """Close a channel or a connection in any state, without waiting long."""
     with suppress(Exception):
-        async with asyncio.timeout(_TO_CLOSE):
+        async with asyncio.timeout(TO_CLOSE):
             await opened.close()
-
-
-class Errands:
-    """Tasks that outlive those who started them."""
-
-    def __init__(self) -> None:
-        self._running: set[asyncio.Task[Any]] = set()
-
-    def start(self, errand: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        """Its failure is for whoever still waits."""
-        task = asyncio.create_task(errand)
-        self._running.add(task)
-        task.add_done_callback(self._forget)
-        return task
-
-    async def finish(self, timeout: float = _TO_CLOSE) -> None:
-        """Wait for them, and cancel those that are late."""
-        if self._running:
-            for late in (await asyncio.wait(self._running, timeout=timeout))[1]:
-                late.cancel()
-
-    def _forget(self, task: asyncio.Task[Any]) -> None:
-        self._running.discard(task)
-        if not task.cancelled():
-            task.exception()
 
 
 class Scratch:

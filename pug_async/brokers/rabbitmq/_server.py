@@ -17,9 +17,10 @@ from yarl import URL
 
 from pug_async._support.cancellation import KeepCancellation
 from pug_async._support.settings import redact
+from pug_async.brokers._errands import Errands
 from pug_async.brokers._errors import BrokerError
 from pug_async.brokers._urls import TIME_LIMIT, split_options
-from pug_async.brokers.rabbitmq._scratch import Errands, Scratch, close_quietly
+from pug_async.brokers.rabbitmq._scratch import TO_CLOSE, Scratch, close_quietly
 
 _FAILURES = (AMQPError, PAMQPException, OSError, EOFError, RuntimeError)
 
@@ -154,7 +155,7 @@ class Server:
 
     async def close(self) -> None:
         """Close our channels, and the connections if they are ours."""
-        await asyncio.gather(self.close_channel(self._publisher), self._closing.finish())
+        await asyncio.gather(self.close_channel(self._publisher), self._closing.finish(TO_CLOSE))
         await asyncio.gather(self._consuming.close(), self._publishing.close())
 
 
