@@ -92,10 +92,8 @@ class Board:
                     return
             await asyncio.sleep(random.uniform(0.005, 0.05))
 
-    async def _count(self, channel: Channel) -> tuple[int, int]:
-        """Return the messages that are ready, and the consumers."""
-        found = await channel.queue_declare(self._name, passive=True)
-        return found.message_count, found.consumer_count
+    async def _counts(self, channel: Channel) -> Any:
+        return await channel.queue_declare(self._name, passive=True)
 
     async def _take_all(self, channel: Channel) -> list[Any]:
         notes: list[Any] = []
@@ -116,7 +114,8 @@ class Board:
                     async with asyncio.timeout(0.25):
                         await arrived.wait()
                 except TimeoutError:  # Some may have expired since they were counted.
-                    if self._arguments is not QUORUM and not (await self._count(channel))[0]:
+                    expire = self._arguments is not QUORUM
+                    if expire and not (await self._counts(channel)).message_count:
                         enough = expected = 0
         for tag in tags:
             await channel.basic_cancel(tag)
@@ -130,9 +129,9 @@ class Board:
         """
         while True:
             await channel.basic_nack(0, multiple=True, requeue=True)
-            ready, consumers = await self._count(channel)
-            if not consumers:
-                return ready
+            counts = await self._counts(channel)
+            if not counts.consumer_count:
+                return int(counts.message_count)
             await asyncio.sleep(0.005)
 
 
